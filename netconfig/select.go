@@ -1,0 +1,241 @@
+package netconfig
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// Select chooses a Node's addresses from its machine's NICs.
+//
+// Within a role and family, the best address is the kubelet's node IP, then the match of the rule's
+// earliest entry, then the Node's present first address, so that this never moves while the machine
+// holds it. The rest rank assigned, learned, autoconfigured; then primary before secondary; then those
+// already on the Node; then by device order; then lowest first.
+//
+// If nothing is left, or a node IP or a required family is missing, the error wraps [ErrNoAddress]
+// and the Selection has Decisions only.
+func (p Policy) Select(nics []NIC, hints Hints) (Selection, error) {
+	c, err := p.compile()
+	if err != nil {
+		return Selection{}, fmt.Errorf("address policy: %w", err)
+	}
+	all := c.screen(nics, hints)
+
+	var s Selection
+	for _, family := range c.familiesWith(hints.NodeIPs) {
+		usable := slices.DeleteFunc(slices.Clone(all), func(a *candidate) bool {
+			return a.unusable || FamilyOf(a.IP) != family
+		})
+		s.Addresses = append(s.Addresses, c.assign(usable, hints)...)
+	}
+	for _, a := range all {
+		s.Decisions = append(s.Decisions, Decision{IP: a.IP, Network: a.network, Roles: a.roles, Reason: a.reason})
+	}
+
+	for _, ip := range hints.NodeIPs {
+		if !slices.ContainsFunc(s.Addresses, func(a NodeAddress) bool { return a.IP == ip.Unmap() }) {
+			return s.refuse(fmt.Sprintf(" equal to the kubelet's node IP %s", ip))
+		}
+	}
+	if len(s.Addresses) == 0 {
+		return s.refuse("")
+	}
+	for _, f := range c.Families {
+		if c.RequireAllFamilies && !slices.ContainsFunc(s.Addresses, func(a NodeAddress) bool { return FamilyOf(a.IP) == f }) {
+			return s.refuse(" of family " + f.String())
+		}
+	}
+	return s, nil
+}
+
+// A candidate is one reported address on its way to a Decision.
+type candidate struct {
+	Address
+	device   int
+	network  string
+	nodeIP   bool
+	unusable bool
+	roles    []Role
+	reason   string
+}
+
+// screen lists every address, and marks those that no role may have.
+func (c compiled) screen(nics []NIC, hints Hints) []*candidate {
+	var all []*candidate
+	for device, nic := range nics {
+		for _, addr := range nic.Addresses {
+			addr.IP = addr.IP.Unmap().WithZone("")
+			a := &candidate{Address: addr, device: device, network: nic.Network}
+			a.nodeIP = slices.ContainsFunc(hints.NodeIPs, func(ip netip.Addr) bool { return ip.Unmap() == a.IP })
+			a.reason = cmp.Or(nic.Ignored, addr.Ignored, c.whyUnusable(a))
+			a.unusable = a.reason != ""
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+func (c compiled) whyUnusable(a *candidate) string {
+	switch {
+	case a.IP.IsLinkLocalUnicast():
+		return "it is link-local"
+	case !a.IP.IsGlobalUnicast():
+		return "it is loopback, multicast, broadcast, unspecified or invalid"
+	case !a.nodeIP && !slices.Contains(c.Families, FamilyOf(a.IP)):
+		return FamilyOf(a.IP).String() + " is not among the policy's families"
+	}
+	if entry := c.exclude.covering(a.IP); entry != "" {
+		return "it is excluded by " + entry
+	}
+	return ""
+}
+
+func (c compiled) familiesWith(nodeIPs []netip.Addr) []Family {
+	families := slices.Clone(c.Families)
+	for _, ip := range nodeIPs {
+		if !slices.Contains(families, FamilyOf(ip)) {
+			families = append(families, FamilyOf(ip))
+		}
+	}
+	return families
+}
+
+// A bid is a candidate's claim to one role.
+type bid struct {
+	*candidate
+	rank int // of the rule's entry that matched
+	how  string
+}
+
+// assign gives roles to the usable addresses of one family.
+func (c compiled) assign(usable []*candidate, hints Hints) []NodeAddress {
+	var internal, external, public, unmatched []bid
+	for _, a := range usable {
+		a.reason = "it matches no CIDR or network of the policy"
+		if a.Public {
+			public = append(public, bid{a, 0, "the platform calls it public"})
+			continue
+		}
+		in, ex := c.bid(Internal, a), c.bid(External, a)
+		if in.how != "" {
+			internal = append(internal, in)
+		}
+		if ex.how != "" {
+			external = append(external, ex)
+		}
+		if in.how == "" && ex.how == "" {
+			unmatched = append(unmatched, bid{a, 0, "no rule sets it apart"})
+		}
+	}
+
+	takeUnmatched := !c.Internal.selects()
+	if c.Unmatched == UnmatchedBoth {
+		takeUnmatched = len(internal)+len(external) == 0
+	}
+	for _, b := range unmatched {
+		if takeUnmatched || b.nodeIP {
+			internal = append(internal, b)
+		}
+	}
+	chosen := c.award(Internal, internal, c.Internal.OnePerFamily, hints)
+
+	external = append(external, public...)
+	one := c.External.OnePerFamily
+	switch {
+	case c.Unmatched == UnmatchedBoth && takeUnmatched && len(external) == 0:
+		external, one = unmatched, true
+	case c.Unmatched == UnmatchedExternal:
+		for _, a := range usable {
+			if !slices.Contains(chosen, NodeAddress{Internal, a.IP}) {
+				external = append(external, bid{a, len(c.External.CIDRs) + len(c.External.Networks), "it is not the internal address"})
+			}
+		}
+	}
+	return append(chosen, c.award(External, external, one, hints)...)
+}
+
+// bid returns a's match with the role's rule. Its how is "" if there is none.
+func (c compiled) bid(role Role, a *candidate) bid {
+	rank, how := c.rules[role].match(a.IP, a.network)
+	if how == "" || c.barred(role, a) {
+		return bid{}
+	}
+	return bid{a, rank, how}
+}
+
+// barred reports whether the role's own exclusions cover a, and records that as the reason.
+func (c compiled) barred(role Role, a *candidate) bool {
+	entry := c.rules[role].exclude.covering(a.IP)
+	if entry != "" && len(a.roles) == 0 {
+		a.reason = fmt.Sprintf("it is excluded from %s by %s", role, entry)
+	}
+	return entry != ""
+}
+
+// award ranks the bids for a role, and records each outcome.
+func (c compiled) award(role Role, bids []bid, one bool, hints Hints) []NodeAddress {
+	bids = slices.DeleteFunc(slices.Clone(bids), func(b bid) bool { return c.barred(role, b.candidate) })
+	slices.SortStableFunc(bids, func(a, b bid) int { return compareBids(a, b, role, hints.Current) })
+
+	var won []NodeAddress
+	for _, b := range bids {
+		addr, lost := NodeAddress{role, b.IP}, ""
+		switch {
+		case slices.Contains(won, addr):
+			lost = "it is reported twice"
+		case one && len(won) > 0:
+			lost = fmt.Sprintf("there is one %s for each family, and %s ranks higher", role, won[0].IP)
+		case b.nodeIP:
+			b.how = "it is the kubelet's node IP"
+		}
+		if len(b.roles) == 0 {
+			b.reason = cmp.Or(lost, b.how)
+		}
+		if lost == "" {
+			won, b.roles = append(won, addr), append(b.roles, role)
+		}
+	}
+	return won
+}
+
+func compareBids(a, b bid, role Role, current []NodeAddress) int {
+	first := slices.IndexFunc(current, func(n NodeAddress) bool {
+		return n.Role == role && FamilyOf(n.IP) == FamilyOf(a.IP)
+	})
+	isFirst := func(x bid) bool { return first >= 0 && current[first].IP == x.IP }
+	position := func(x bid) int {
+		if i := slices.Index(current, NodeAddress{role, x.IP}); i >= 0 {
+			return i
+		}
+		return len(current)
+	}
+	return cmp.Or(
+		trueFirst(a.nodeIP, b.nodeIP),
+		cmp.Compare(a.rank, b.rank),
+		trueFirst(isFirst(a), isFirst(b)),
+		trueFirst(a.Origin == Assigned, b.Origin == Assigned),
+		trueFirst(!a.autoconfigured(), !b.autoconfigured()),
+		trueFirst(!a.Secondary, !b.Secondary),
+		cmp.Compare(position(a), position(b)),
+		cmp.Compare(a.device, b.device),
+		a.IP.Compare(b.IP),
+	)
+}
+
+func (a Address) autoconfigured() bool {
+	b := a.IP.As16()
+	eui64 := a.IP.Is6() && b[11] == 0xff && b[12] == 0xfe
+	return a.Origin == Autoconfigured || (a.Origin == Learned && eui64)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
