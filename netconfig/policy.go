@@ -94,11 +94,11 @@ func (p Policy) compile() (compiled, error) {
 	}
 	for i, f := range p.Families {
 		if (f != IPv4 && f != IPv6) || slices.Index(p.Families, f) != i {
-			errs = append(errs, fmt.Errorf("Families[%d]: %v is unknown or listed twice", i, f))
+			errs = append(errs, fmt.Errorf("%s[%d]: %v is unknown or listed twice", "Families", i, f))
 		}
 	}
 	if p.Unmatched > UnmatchedBoth {
-		errs = append(errs, fmt.Errorf("field Unmatched: %d is unknown", p.Unmatched))
+		errs = append(errs, fmt.Errorf("%s: %d is unknown", "Unmatched", p.Unmatched))
 	}
 	c := compiled{Policy: p, exclude: parse("Exclude", p.Exclude), rules: map[Role]rule{
 		Internal: compileRule("Internal", p.Internal),

@@ -1,0 +1,63 @@
+package instances
+
+import (
+	"fmt"
+	"maps"
+	"time"
+)
+
+// failureMemory is how long past its backoff a failed read still makes the next one a retry.
+const failureMemory = time.Minute
+
+// A breaker makes a failing endpoint fail at once.
+//
+// A read's first failure pauses the whole endpoint. Its repeats pause only itself, so that one VM
+// that the platform cannot serve does not starve the others.
+type breaker struct {
+	base  time.Duration
+	all   failure
+	byKey map[readKey]failure
+}
+
+type failure struct {
+	err   error
+	count int
+	until time.Time
+}
+
+func (f failure) again(err error, now time.Time, base time.Duration) failure {
+	return failure{err: err, count: f.count + 1, until: now.Add(base << min(f.count, 4))}
+}
+
+func (f failure) forgotten(now time.Time) bool { return now.Sub(f.until) > failureMemory }
+
+// check returns the failure that still stands against a read, if any.
+func (b *breaker) check(key readKey, now time.Time) error {
+	own := b.byKey[key]
+	for _, f := range []failure{own, b.all} {
+		if now.Before(f.until) {
+			return fmt.Errorf("backing off: %w", f.err)
+		}
+	}
+	if own.forgotten(now) {
+		delete(b.byKey, key)
+	}
+	return nil
+}
+
+func (b *breaker) failed(key readKey, err error, now time.Time) {
+	own, repeat := b.byKey[key]
+	b.byKey[key] = own.again(err, now, b.base)
+	if !repeat && !now.Before(b.all.until) {
+		b.all = b.all.again(err, now, b.base)
+	}
+}
+
+func (b *breaker) succeeded(key readKey) {
+	delete(b.byKey, key)
+	b.all = failure{}
+}
+
+func (b *breaker) prune(now time.Time) {
+	maps.DeleteFunc(b.byKey, func(_ readKey, f failure) bool { return f.forgotten(now) })
+}

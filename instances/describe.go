@@ -1,0 +1,71 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// A Description is all that a Node takes from its VM.
+type Description struct {
+	Match
+	// Selection holds the Node's IP addresses, and why each of the VM's was kept or dropped.
+	Selection netconfig.Selection
+	// Hostname is the Node's Hostname address, if any. It follows the others unless HostnameFirst is set.
+	Hostname      string
+	HostnameFirst bool
+}
+
+// Describe is [Inventory.Lookup] with the driver's address policy applied.
+//
+// If the VM has no usable address, or n is initialising and the VM's providerID or topology cannot be
+// read, the error wraps [ErrInitializing] and the Description holds what is known.
+func (inv *Inventory) Describe(ctx context.Context, n Node) (Description, error) {
+	asked := time.Now()
+	m, err := inv.lookup(ctx, n, asked)
+	d, err := inv.describe(n, m, err)
+	if errors.Is(err, ErrInitializing) || (n.ProviderID == "" && errors.Is(err, ErrNoMatch)) {
+		// A booting VM changes by the second, so "not yet" is not cached for long.
+		m, _, err = inv.ask(ctx, n, demand{asked: asked, notBefore: asked.Add(-inv.opts.retryAge())})
+		return inv.describe(n, m, err)
+	}
+	return d, err
+}
+
+func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) {
+	if err != nil {
+		return Description{}, err
+	}
+	return describe(&inv.endpoint(m.Driver).info, n, m)
+}
+
+func describe(info *Info, n Node, m Match) (Description, error) {
+	in := m.Instance
+	d := Description{Match: m, HostnameFirst: info.Hostname == HostnameFirst}
+	switch info.Hostname {
+	case HostnameFirst, HostnameLast:
+		d.Hostname = in.Hostname
+	case HostnameNodeName:
+		d.Hostname = n.Name
+	}
+	var err error
+	d.Selection, err = info.AddressesFor(n, in).Select(in.NICs, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})
+	switch {
+	case err != nil:
+	case n.ProviderID == "" && in.ProviderID.IsZero():
+		err = errors.New("its identity cannot be read")
+	case n.Initializing && in.Incomplete != "":
+		// Topology is written once, so a Node must not go without it.
+		err = errors.New(in.Incomplete)
+	default:
+		return d, nil
+	}
+	return d, fmt.Errorf("%w: %s: %w", ErrInitializing, m, err)
+}
+
+func samePolicy(p netconfig.Policy) func(Node, Instance) netconfig.Policy {
+	return func(Node, Instance) netconfig.Policy { return p }
+}

@@ -1,0 +1,101 @@
+package instances
+
+import (
+	"context"
+
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// A Driver reads the VMs of one endpoint. For several endpoints of a platform, give the [Inventory]
+// a Driver for each.
+//
+// A Driver caches no VM and does no matching. Its methods are called concurrently, and must return
+// once their context is done. It may also implement [Counter], [Closer] and [Reporter].
+type Driver interface {
+	// Info describes the driver. It does no I/O, and always gives the same answer.
+	Info() Info
+
+	// List returns every VM in the configured scopes. A list known to be partial is an error.
+	List(ctx context.Context) ([]Instance, error)
+
+	// Find searches afresh for the VM of one Node, and returns every VM that could be it: by the
+	// key, by the system UUID in both byte orders, by name and by Ref. It may stop at the first
+	// of these that gives a VM with a readable identity, and it may return too many.
+	//
+	// Returning no such VM is proof of absence, and leads to the Node's deletion. So unless every
+	// search was answered, by every scope, in words that can only mean "no such VM", return an error.
+	Find(ctx context.Context, q Query) ([]Instance, error)
+}
+
+// A Query asks a [Driver] for the VM of one Node.
+type Query struct {
+	Key        string          // from the Node's providerID, by [Info.Key]; "" if it has none
+	SystemUUID providerid.UUID // zero if unknown
+	Name       string          // the Node's name, or what [Info.NodeName] made of it
+	Ref        string          // where this driver last found the VM; "" if it has not
+}
+
+// Info is what the [Inventory] needs to know of a driver. Name and Scheme are required.
+type Info struct {
+	// Name tells the endpoint from others in errors, events and metrics: "vsphere/vc1.example.com".
+	Name string
+	// Scheme is that of the driver's providerIDs.
+	Scheme string
+
+	// Key reduces a providerID of that scheme to a form that is equal for every spelling of one
+	// VM. It does no I/O. It returns [ErrNotManaged] for an ID outside the driver's scopes, and any
+	// other error for a malformed one. If nil, the key is the ID's path, which must not be empty.
+	Key func(providerid.ID) (string, error)
+	// NodeName gives the name to search for. If nil, it is the Node's.
+	NodeName func(Node) string
+
+	// ComparableUUID declares that a guest's system UUID is always among its VM's SystemUUIDs, and
+	// is not inherited by a replacement. Another UUID then rejects a match by name, and the same one
+	// finds a VM whatever the Node's providerID says.
+	ComparableUUID bool
+	// IdentityCanChange declares that a VM can take on a new identity, as in a failover.
+	// A VM with the Node's name and another identity then leaves the answer unknown.
+	IdentityCanChange bool
+	// AlwaysList declares that List is one consistent read, as good a proof as Find and no dearer.
+	// The Inventory then never calls Find. Do not set it if the platform pages by offset.
+	AlwaysList bool
+
+	// Addresses is the policy for the Nodes' addresses.
+	Addresses netconfig.Policy
+	// AddressesFor, if set, gives the policy for one Node in its place.
+	AddressesFor func(Node, Instance) netconfig.Policy
+	// Hostname says what Hostname address a Node gets.
+	Hostname HostnameRule
+}
+
+// A HostnameRule says what Hostname address a Node gets, and where in the list.
+type HostnameRule uint8
+
+// The rules. Without a hostname, a Node keeps the one that its kubelet reported.
+const (
+	HostnameLast     HostnameRule = iota // the Instance's, after the IP addresses
+	HostnameFirst                        // the Instance's, before them
+	HostnameNodeName                     // the Node's name, after them
+	HostnameNone
+)
+
+// A Counter is a [Driver] that can say cheaply about how many VMs List would return.
+// With it, a modest cluster in a very large platform is read directly instead of in bulk.
+type Counter interface {
+	Count(ctx context.Context) (int, error)
+}
+
+// A Closer is a [Driver] that holds sessions. [Inventory.Close] closes it.
+type Closer interface {
+	Close(ctx context.Context) error
+}
+
+// Secrets is how a driver reads the Secrets and ConfigMaps that its config file names.
+// Drivers call it before each request, to notice rotation, so it should cache for a few seconds.
+// Package kube implements it.
+type Secrets interface {
+	Secret(ctx context.Context, namespace, name string) (map[string][]byte, error)
+	// ConfigMap returns data and binaryData together.
+	ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error)
+}

@@ -1,0 +1,204 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+)
+
+// An endpoint runs, shares and caches the reads of one driver.
+type endpoint struct {
+	driver Driver
+	info   Info
+	opts   *Options
+
+	life    context.Context // ends on close
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[readKey]*read
+	cached  map[readKey]*read // the last success of each key
+	took    map[method]time.Duration
+	size    int
+	sized   time.Time
+	breaker breaker
+	pruned  time.Time
+}
+
+func newEndpoint(d Driver, info Info, opts *Options) *endpoint {
+	e := &endpoint{
+		driver: d, info: info, opts: opts,
+		running: map[readKey]*read{}, cached: map[readKey]*read{}, took: map[method]time.Duration{},
+		breaker: breaker{base: opts.Backoff, byKey: map[readKey]failure{}},
+	}
+	e.life, e.stop = context.WithCancel(context.Background())
+	return e
+}
+
+// usable returns the newest finished read that serves, else one under way, else nil.
+func (e *endpoint) usable(n Node, d demand) *read {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, reads := range []map[readKey]*read{e.cached, e.running} {
+		list, find := reads[readKey{method: methodList}], reads[readKey{method: methodFind, node: n.key()}]
+		listServes, findServes := list.serves(&e.info, n, d), find.serves(&e.info, n, d)
+		if findServes && (!listServes || !find.began.Before(list.began)) {
+			return find
+		}
+		if listServes {
+			return list
+		}
+	}
+	return nil
+}
+
+func (e *endpoint) knownSize() (int, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.size, !e.sized.IsZero() && time.Since(e.sized) < sizeMaxAge
+}
+
+// start begins r in the background, unless a read of its key is under way, which it returns instead.
+func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	if e.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	if running := e.running[r.key]; running != nil {
+		return running, nil
+	}
+	if err := e.breaker.check(r.key, now); err != nil {
+		return nil, err
+	}
+	for _, other := range e.running {
+		// Behind a read that hangs, each further Node would wait its turn in vain.
+		if !other.retry && !now.Before(other.began.Add(other.wait)) {
+			return nil, pending(other, now)
+		}
+	}
+	e.prune(now)
+
+	r.began, r.done = now, make(chan struct{})
+	r.wait = min(max(e.opts.Wait, 2*e.took[r.key.method]), 6*e.opts.Wait)
+	if last, ok := e.breaker.byKey[r.key]; ok {
+		if r.retry = true; errors.Is(last.err, context.DeadlineExceeded) {
+			r.wait = 0
+		}
+	}
+	e.running[r.key] = r
+	// The read outlives its first caller, and keeps only that context's logger.
+	e.workers.Go(func() { e.run(context.WithoutCancel(ctx), r) })
+	return r, nil
+}
+
+func (e *endpoint) run(ctx context.Context, r *read) {
+	timeout := e.opts.Timeout
+	if r.key.method == methodList {
+		timeout *= 4
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	defer context.AfterFunc(e.life, cancel)()
+
+	// In a goroutine of its own, so that a driver that ignores its context cannot block the key.
+	result := make(chan outcome, 1)
+	e.workers.Go(func() { result <- r.call(ctx, e.driver, &e.info) })
+	var o outcome
+	select {
+	case o = <-result:
+	case <-ctx.Done():
+	}
+	// A driver that was cut short may have returned what it had so far.
+	if ctx.Err() != nil {
+		o = outcome{err: fmt.Errorf("%s got no answer within %v: %w", r.key.method, timeout, ctx.Err())}
+	}
+	if e.opts.OnRead != nil {
+		e.opts.OnRead(ReadEvent{Driver: e.info.Name, Method: string(r.key.method), Duration: time.Since(r.began), Err: o.err})
+	}
+	e.finish(r, o)
+}
+
+func (e *endpoint) finish(r *read, o outcome) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	defer close(r.done)
+	now := time.Now()
+	delete(e.running, r.key)
+	if o.err != nil {
+		r.err = driverError{o.err}
+		e.breaker.failed(r.key, r.err, now)
+		return
+	}
+	r.vms = o.vms
+	e.breaker.succeeded(r.key)
+	e.cached[r.key], e.took[r.key.method] = r, now.Sub(r.began)
+	if r.key.method != methodFind {
+		e.size, e.sized = o.size, now
+	}
+}
+
+// await waits for r until its own time, or that of a caller who has waited since asked, is up.
+func (e *endpoint) await(ctx context.Context, r *read, asked time.Time) error {
+	select {
+	case <-r.done:
+		return r.err
+	default:
+	}
+	timer := time.NewTimer(min(time.Until(r.began.Add(r.wait)), time.Until(asked.Add(r.wait))))
+	defer timer.Stop()
+	select {
+	case <-r.done:
+		return r.err
+	case <-timer.C:
+		return pending(r, time.Now())
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func pending(r *read, now time.Time) error {
+	return fmt.Errorf("%w: %s began %v ago", ErrPending, r.key.method, now.Sub(r.began).Round(time.Second))
+}
+
+// prune drops what is too old to answer anything.
+func (e *endpoint) prune(now time.Time) {
+	age := max(e.opts.MaxAge, roundLife)
+	if now.Sub(e.pruned) < age {
+		return
+	}
+	e.pruned = now
+	maps.DeleteFunc(e.cached, func(_ readKey, r *read) bool { return now.Sub(r.began) > age })
+	e.breaker.prune(now)
+}
+
+func (e *endpoint) close(ctx context.Context) error {
+	e.mu.Lock()
+	e.stop()
+	clear(e.cached)
+	e.mu.Unlock()
+
+	idle := make(chan struct{})
+	go func() {
+		e.workers.Wait()
+		close(idle)
+	}()
+	var err error
+	select {
+	case <-idle:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if c, ok := e.driver.(Closer); ok {
+		err = errors.Join(err, c.Close(ctx))
+	}
+	if err != nil {
+		return fmt.Errorf("closing %s: %w", e.info.Name, err)
+	}
+	return nil
+}

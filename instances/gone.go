@@ -1,0 +1,129 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// roundLife is how long the reads of one proof may take together.
+const roundLife = time.Minute
+
+// A streak is an unbroken run of proofs that one Node's VM is absent.
+type streak struct {
+	notReadySince time.Time // the Node's, when the streak began
+	since         time.Time // when the first search began
+	round         time.Time // when the proof under way began; zero between proofs
+	missed        time.Time // when the search of that proof, or of the last, was seen to have missed
+	proofs        int       // in a row
+	witnessed     int       // in a row, with a witness
+	verdict       error     // the hold that stands until the next proof
+}
+
+// Gone reports whether n may be deleted. Call it again and again while n is not Ready: it never sleeps,
+// and says true only on a second proof of absence, [Options.ProofInterval] after the first.
+//
+// With false, a nil error means that the VM exists or that n is not ours to judge, a [*HeldError] that
+// the VM is missing but n must stay for now, and any other error that the answer is unknown.
+//
+// On true, read the Node again before deleting it, and keep it if it has changed. Package ccm does.
+func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
+	asked := time.Now()
+	_, err := inv.route(n)
+	if errors.Is(err, providerid.ErrMalformed) {
+		return false, held(HoldMalformedID, "%v; a providerID cannot change, so register the Node anew", err)
+	}
+	if err != nil || (n.ProviderID == "" && inv.opts.DeleteUnclaimedAfter == 0) {
+		return false, nil
+	}
+
+	s := inv.memory.get(n).streak
+	if !s.notReadySince.Equal(n.ReadyChanged) {
+		s = streak{}
+	}
+	if n.Ready {
+		s = streak{}
+	} else {
+		s, err = inv.advance(ctx, n, s, asked)
+	}
+	s.notReadySince = n.ReadyChanged
+	inv.memory.update(n, func(r *record) { r.streak = s })
+
+	if errors.Is(err, errGone) {
+		return true, nil
+	}
+	if errors.Is(err, ErrNotManaged) {
+		return false, nil
+	}
+	return false, err
+}
+
+// errGone is the verdict that lets a Node be deleted.
+var errGone = errors.New("gone")
+
+// advance takes the streak one step further. A nil error means that the VM exists.
+func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.Time) (streak, error) {
+	if s.since.IsZero() {
+		if _, err := inv.lookup(ctx, n, asked); !errors.Is(err, ErrAbsent) && !errors.Is(err, ErrNoMatch) {
+			return streak{}, err
+		}
+		if asked.Sub(n.Created) < inv.opts.MinNodeAge {
+			return streak{}, held(HoldNewNode, "its VM was not found, but the Node is under %v old", inv.opts.MinNodeAge)
+		}
+		s.since = asked
+	}
+	if s.round.IsZero() && !s.missed.IsZero() && asked.Sub(s.missed) < inv.opts.ProofInterval {
+		return s, s.verdict
+	}
+	if s.round.IsZero() || asked.Sub(s.round) > roundLife {
+		s.round = asked
+	}
+
+	_, searched, err := inv.ask(ctx, n, demand{asked: asked, notBefore: s.round, proof: true})
+	var witnessed bool
+	if errors.Is(err, ErrNoMatch) {
+		if s.missed.Before(s.round) {
+			s.missed = time.Now()
+		}
+		witnessed, err = inv.corroborate(ctx, n, asked, s.since, searched)
+	} else if err == nil {
+		return streak{}, nil
+	}
+
+	_, isHold := errors.AsType[*HeldError](err)
+	switch {
+	case errors.Is(err, ErrPending):
+		return s, err
+	case isHold:
+		return streak{since: asked, missed: s.missed, verdict: err}, err
+	case err != nil:
+		return streak{}, err
+	}
+	return s.prove(&inv.opts, n.ProviderID != "", witnessed)
+}
+
+// prove ends a round in which the VM was missing and nothing spoke against believing it.
+func (s streak) prove(opts *Options, claimed, witnessed bool) (streak, error) {
+	lasted := s.round.Sub(s.since)
+	s.round, s.proofs, s.witnessed = time.Time{}, s.proofs+1, s.witnessed+1
+	if !witnessed {
+		s.witnessed = 0
+	}
+	s.verdict = held(HoldConfirming, "its VM was not found; a second search will follow in %v", opts.ProofInterval)
+	switch {
+	case !claimed && lasted < opts.DeleteUnclaimedAfter:
+		s.verdict = held(HoldUnclaimed, "it has no providerID and matches no VM; it will be deleted if that lasts %v", opts.DeleteUnclaimedAfter)
+	case claimed && !witnessed && lasted < opts.UnwitnessedDelay:
+		until := "unless that lasts " + opts.UnwitnessedDelay.String()
+		if opts.UnwitnessedDelay == forever {
+			until = "until it is deleted by hand"
+		}
+		s.verdict = held(HoldNoWitness, "its VM was not found, but no other Node's VM shows that the platform can still see that scope; it stays %s", until)
+	case s.witnessed >= 2, s.proofs >= 2 && (!claimed || lasted >= opts.UnwitnessedDelay):
+		// Each "yes" rests on a proof made for it, so the verdict that stands is still a hold.
+		return s, errGone
+	}
+	return s, s.verdict
+}

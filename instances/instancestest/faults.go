@@ -1,0 +1,174 @@
+package instancestest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// A Fault is a way in which a request can fail.
+type Fault string
+
+// The faults.
+const (
+	Unavailable      Fault = "503"
+	Throttled        Fault = "429"
+	RouteNotFound    Fault = "404" // as from a proxy, or for an API version that is not served
+	ClosedConnection Fault = "closed connection"
+	LostSession      Fault = "lost session" // every session ends just before the request is served
+	Hang             Fault = "hang"         // until the client gives up, or the fault is cleared
+)
+
+// Traffic is what has passed through [Faults].
+type Traffic struct {
+	Requests int
+	Bytes    int64 // of bodies, both ways
+}
+
+// Faults counts a simulator's requests, and delays or fails them on demand.
+// The zero value passes everything. It is safe for concurrent use.
+type Faults struct {
+	mu      sync.Mutex
+	traffic Traffic
+	latency time.Duration
+	plan    *plan
+}
+
+// A plan fails the requests whose numbers are from first to last.
+type plan struct {
+	fault       Fault
+	first, last int
+	hit         context.Context // done once a request has met the fault
+	markHit     context.CancelFunc
+	cleared     chan struct{}
+}
+
+// FailOnce makes the nth request from now fail, counting from 1. It replaces any earlier fault.
+func (f *Faults) FailOnce(fault Fault, n int) { f.set(fault, n, true) }
+
+// Fail makes every request fail until [Faults.Clear].
+func (f *Faults) Fail(fault Fault) { f.set(fault, 1, false) }
+
+func (f *Faults) set(fault Fault, n int, once bool) *plan {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.clear()
+	p := &plan{fault: fault, first: f.traffic.Requests + n, last: 1<<31 - 1, cleared: make(chan struct{})}
+	if once {
+		p.last = p.first
+	}
+	p.hit, p.markHit = context.WithCancel(context.Background())
+	f.plan = p
+	return p
+}
+
+// Clear ends the fault, and closes the connections that hang.
+func (f *Faults) Clear() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.clear()
+}
+
+func (f *Faults) clear() {
+	if f.plan != nil {
+		close(f.plan.cleared)
+		f.plan = nil
+	}
+}
+
+// SetLatency delays every request by d.
+func (f *Faults) SetLatency(d time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.latency = d
+}
+
+// Traffic returns the totals so far.
+func (f *Faults) Traffic() Traffic {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.traffic
+}
+
+// admit counts and delays one request, and returns its fault, or "".
+func (f *Faults) admit(ctx context.Context) Fault {
+	f.mu.Lock()
+	f.traffic.Requests++
+	n, p, latency := f.traffic.Requests, f.plan, f.latency
+	f.mu.Unlock()
+
+	if latency > 0 {
+		select {
+		case <-time.After(latency):
+		case <-ctx.Done():
+		}
+	}
+	if p == nil || n < p.first || n > p.last {
+		return ""
+	}
+	p.markHit()
+	if p.fault == Hang {
+		select {
+		case <-p.cleared:
+		case <-ctx.Done():
+		}
+	}
+	return p.fault
+}
+
+// Wrap puts f in front of next. It calls endSessions, which may be nil, for [LostSession].
+// Call [Faults.Clear] before closing the server, which would wait for a request that hangs.
+func (f *Faults) Wrap(next http.Handler, endSessions func()) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Read first: until then the server does not notice a client that has given up.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		f.addBytes(len(body))
+		w = &countingWriter{ResponseWriter: w, faults: f}
+
+		switch fault := f.admit(r.Context()); fault {
+		case "":
+			next.ServeHTTP(w, r)
+		case LostSession:
+			if endSessions != nil {
+				endSessions()
+			}
+			next.ServeHTTP(w, r)
+		case Unavailable:
+			http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
+		case Throttled:
+			http.Error(w, "too many requests", http.StatusTooManyRequests)
+		case RouteNotFound:
+			http.NotFound(w, r)
+		case ClosedConnection, Hang:
+			panic(http.ErrAbortHandler)
+		default:
+			http.Error(w, fmt.Sprintf("unknown fault %q", fault), http.StatusInternalServerError)
+		}
+	})
+}
+
+func (f *Faults) addBytes(n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.traffic.Bytes += int64(n)
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	faults *Faults
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	w.faults.addBytes(len(p))
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *countingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

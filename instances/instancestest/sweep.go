@@ -1,0 +1,118 @@
+package instancestest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/providerkit/providerkit/instances"
+)
+
+// Sweep injects each fault at every request of a lookup of living, and of a listing, from a new
+// driver and from one in use. The VM must never seem absent, and afterwards a destroyed one must.
+//
+// [Run] calls it for an ordinary VM. Call it yourself for each that your driver finds by a longer road.
+func Sweep(t *testing.T, p Platform, living instances.Node) {
+	dead, _ := addVM(t, p)
+	must(t, p.DestroyVM(dead.Name))
+	s := sweep{platform: p, living: living, dead: dead}
+	r := newRig(t, p)
+	s.ref = r.mustFind(living).Instance.Ref
+	reads := []sweepRead{{"lookup", s.lookup}, {"list", s.list}}
+	if r.Info().AlwaysList {
+		reads = reads[:1]
+	}
+	r.close()
+
+	for _, read := range reads {
+		for _, fault := range []Fault{Unavailable, ClosedConnection, LostSession, Hang} {
+			t.Run(fmt.Sprintf("%s/%s", read.name, fault), func(t *testing.T) { s.run(t, read, fault, true) })
+		}
+		// Retries hide a single failure, so these last from the chosen request on.
+		for _, fault := range []Fault{Unavailable, RouteNotFound} {
+			t.Run(fmt.Sprintf("%s/lasting %s", read.name, fault), func(t *testing.T) { s.run(t, read, fault, false) })
+		}
+	}
+}
+
+type sweep struct {
+	platform     Platform
+	living, dead instances.Node
+	ref          string // of the living VM
+}
+
+// A sweepRead returns an error only if the living VM seemed absent, or the driver did not return.
+type sweepRead struct {
+	name string
+	do   func(*rig) error
+}
+
+func (s sweep) lookup(r *rig) error {
+	if _, err := r.lookup(s.living); isMiss(err) || errors.Is(err, instances.ErrPending) {
+		return err
+	}
+	return nil
+}
+
+func (s sweep) list(r *rig) error {
+	vms, err := r.List(r.t.Context())
+	if err == nil && !slices.ContainsFunc(vms, func(in instances.Instance) bool { return in.Ref == s.ref }) {
+		return errors.New("the list is partial, and there is no error")
+	}
+	return nil
+}
+
+func (s sweep) run(t *testing.T, read sweepRead, fault Fault, once bool) {
+	warm := newRig(t, s.platform, s.living, s.dead)
+	warm.awaitFound(s.living)
+	for n := 1; s.trial(warm, read, fault, n, once); n++ {
+	}
+	warm.awaitGone(s.dead)
+
+	for n, hit := 1, true; hit; n++ {
+		cold := newRig(t, s.platform)
+		hit = s.trial(cold, read, fault, n, once)
+		if _, err := cold.lookup(s.dead); !errors.Is(err, instances.ErrAbsent) {
+			t.Fatalf("after a fault at request %d, the destroyed VM gave %v; want ErrAbsent", n, err)
+		}
+		cold.close()
+	}
+}
+
+// trial fails the nth request of one read, and reports whether the read made that many.
+func (s sweep) trial(r *rig, read sweepRead, fault Fault, n int, once bool) bool {
+	r.t.Helper()
+	p := s.platform.Faults().set(fault, n, once)
+	if fault == Hang {
+		r.cut.Store(&p.hit)
+	}
+	err := read.do(r)
+	r.cut.Store(nil)
+	s.platform.Faults().Clear()
+	hit := p.hit.Err() != nil
+	switch {
+	case err != nil:
+		r.t.Fatalf("with the fault at request %d, a living VM gave: %v", n, err)
+	case n == 1 && !hit:
+		r.t.Fatal("the driver made no request: it caches, or Faults is not in front of the platform")
+	}
+	r.awaitFound(s.living)
+	return hit
+}
+
+// awaitFound waits for the driver to recover. Meanwhile too, the VM must not seem absent.
+func (r *rig) awaitFound(n instances.Node) {
+	r.t.Helper()
+	r.eventually("the driver did not recover", func() error {
+		_, err := r.lookup(n)
+		if isMiss(err) {
+			r.t.Fatalf("after the fault, a living VM gave: %v", err)
+		}
+		return err
+	})
+}
+
+func isMiss(err error) bool {
+	return errors.Is(err, instances.ErrAbsent) || errors.Is(err, instances.ErrNoMatch)
+}

@@ -1,0 +1,124 @@
+package instances
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// witnessTries bounds the Nodes tried as witness in one round.
+const witnessTries = 4
+
+// A peer is another claimed Node that shares an endpoint with the one being judged.
+type peer struct {
+	Node
+	record
+	endpoint *endpoint
+}
+
+// corroborate asks whether the platform's word that the VM of n is missing can be believed.
+// It returns a hold if a Ready Node is missing too, and else whether a witness was found.
+//
+// The miss began at since, and the search that it is to back up at searched.
+func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, searched time.Time) (bool, error) {
+	if err := inv.checkReady(ctx, inv.peers(n), asked, since, searched); err != nil {
+		return false, err
+	}
+	// Listed again, since that check has just placed the Ready ones.
+	home := inv.memory.get(n).place
+	candidates := witnesses(inv.peers(n), home)
+	for _, p := range candidates[:min(len(candidates), witnessTries)] {
+		m, _, err := inv.ask(ctx, p.Node, demand{asked: asked, notBefore: searched, proof: true})
+		if err == nil && m.Evidence != ByRef && home.holds(place{driver: m.Driver, scope: m.Instance.Scope}) {
+			return true, nil
+		}
+		if err := judgePeer(p, err); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
+// cannot find shows that the account sees only some.
+func (inv *Inventory) checkReady(ctx context.Context, peers []peer, asked, since, searched time.Time) error {
+	ready := slices.DeleteFunc(peers, func(p peer) bool { return !p.Ready })
+	slices.SortStableFunc(ready, func(a, b peer) int { return trueFirst(a.missing, b.missing) })
+	recent := demand{asked: asked, notBefore: since}
+	if limit := searched.Add(-inv.opts.MaxAge); since.Before(limit) {
+		recent.notBefore = limit
+	}
+	for i, p := range ready {
+		// Where the platform is too large to list, a sample has to do.
+		if i >= directLimit && !p.missing && p.endpoint.usable(p.Node, recent) == nil {
+			continue
+		}
+		err := ErrNoMatch
+		if !p.missing {
+			_, _, err = inv.ask(ctx, p.Node, recent)
+		}
+		if errors.Is(err, ErrNoMatch) {
+			_, _, err = inv.ask(ctx, p.Node, demand{asked: asked, notBefore: searched, proof: true})
+		}
+		if err := judgePeer(p, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judgePeer returns what the outcome of a peer's lookup means for the proof under way.
+func judgePeer(p peer, err error) error {
+	_, ambiguous := errors.AsType[*AmbiguousError](err)
+	switch {
+	case errors.Is(err, ErrNoMatch) && p.Ready:
+		return held(HoldReadyNodeMissing, "its VM was not found, but neither was that of the Ready Node %q; check the account's permissions and the configured scopes", p.Name)
+	case ambiguous, errors.Is(err, ErrNoMatch), errors.Is(err, ErrInconclusive), errors.Is(err, ErrNotManaged):
+		return nil
+	}
+	return err
+}
+
+// peers lists the peers of n by name, so that a round that spans calls asks about the same ones.
+func (inv *Inventory) peers(n Node) []peer {
+	targets, _ := inv.route(n)
+	var peers []peer
+	for _, other := range inv.opts.Nodes() {
+		if other.Name == n.Name || other.ProviderID == "" {
+			continue
+		}
+		if i := slices.IndexFunc(targets, func(t target) bool { return inv.routesTo(other, t.endpoint) }); i >= 0 {
+			peers = append(peers, peer{Node: other, record: inv.memory.get(other), endpoint: targets[i].endpoint})
+		}
+	}
+	slices.SortFunc(peers, func(a, b peer) int { return cmp.Compare(a.Name, b.Name) })
+	return peers
+}
+
+// witnesses returns the peers whose VMs could be in home's scope, the likeliest to be found first.
+func witnesses(peers []peer, home place) []peer {
+	peers = slices.DeleteFunc(peers, func(p peer) bool {
+		return p.missing || (p.place.driver != "" && !home.holds(p.place))
+	})
+	slices.SortStableFunc(peers, func(a, b peer) int {
+		return cmp.Or(trueFirst(a.place.driver != "", b.place.driver != ""), trueFirst(a.Ready, b.Ready))
+	})
+	return peers
+}
+
+// holds reports whether other is in p's scope. An unknown place holds every other.
+func (p place) holds(other place) bool {
+	return p.driver == "" || (p.driver == other.driver && p.scope == other.scope)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}

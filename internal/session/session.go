@@ -1,0 +1,158 @@
+// Package session keeps one login to an endpoint for a driver.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/providerkit/providerkit/instances"
+)
+
+// A rejected password is tried again after firstBackoff, doubling to 8 times that. vCenter's default
+// policy, for one, locks an account after five failures in three minutes.
+const firstBackoff = 2 * time.Minute
+
+// A Manager logs in when needed, once at a time, and again after expiry or a change of credentials C.
+// S is what a login yields, and is usually a pointer.
+type Manager[C, S comparable] struct {
+	// Credentials is called before each use of the session, so that rotation needs no restart.
+	Credentials func(context.Context) (C, error)
+	// Login's error wraps instances.ErrUnauthorized if the credentials are at fault.
+	// It must leave no session behind when it fails.
+	Login func(context.Context, C) (S, error)
+	// Logout may be nil.
+	Logout func(context.Context, S) error
+
+	once sync.Once
+	turn chan struct{} // a mutex that a context can give up on
+
+	open     bool
+	session  S
+	creds    C // of the session
+	closed   bool
+	rejected rejection[C]
+}
+
+type rejection[C comparable] struct {
+	creds C
+	err   error
+	count int
+	until time.Time
+}
+
+func (m *Manager[C, S]) lock(ctx context.Context) error {
+	m.once.Do(func() { m.turn = make(chan struct{}, 1) })
+	select {
+	case m.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *Manager[C, S]) unlock() { <-m.turn }
+
+// Get returns the session, after logging in if need be. A working session outlasts credentials that
+// cannot be read or do not work yet, since a Secret and its platform never change at the same instant.
+func (m *Manager[C, S]) Get(ctx context.Context) (S, error) {
+	var none S
+	if err := m.lock(ctx); err != nil {
+		return none, err
+	}
+	defer m.unlock()
+	if m.closed {
+		return none, instances.ErrClosed
+	}
+	err := m.renew(ctx)
+	if !m.open {
+		return none, err
+	}
+	if err != nil {
+		logr.FromContextOrDiscard(ctx).V(2).Info("Keeping the present session", "err", err)
+	}
+	return m.session, nil
+}
+
+func (m *Manager[C, S]) renew(ctx context.Context) error {
+	creds, err := m.Credentials(ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading credentials: %w", err)
+	case m.open && creds == m.creds:
+		return nil
+	case creds == m.rejected.creds && time.Now().Before(m.rejected.until):
+		return fmt.Errorf("%w; so as not to lock the account, the next try is at %s or when they change",
+			m.rejected.err, m.rejected.until.UTC().Format(time.RFC3339))
+	}
+
+	s, err := m.Login(ctx, creds)
+	if errors.Is(err, instances.ErrUnauthorized) {
+		if creds != m.rejected.creds {
+			m.rejected.count = 0
+		}
+		n := m.rejected.count
+		m.rejected = rejection[C]{creds: creds, err: err, count: n + 1, until: time.Now().Add(firstBackoff << min(n, 3))}
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.logout(ctx); err != nil {
+		logr.FromContextOrDiscard(ctx).V(2).Info("Could not end the replaced session", "err", err)
+	}
+	m.open, m.session, m.creds, m.rejected = true, s, creds, rejection[C]{}
+	return nil
+}
+
+// Do calls use with the session. If expired says of its error that the platform no longer knows the
+// session, Do logs in again and calls use once more.
+func (m *Manager[C, S]) Do(ctx context.Context, expired func(error) bool, use func(S) error) error {
+	for retried := false; ; retried = true {
+		s, err := m.Get(ctx)
+		if err != nil {
+			return err
+		}
+		if err = use(s); err == nil || !expired(err) {
+			return err
+		}
+		if dropErr := m.drop(ctx, s); dropErr != nil || retried {
+			return err
+		}
+	}
+}
+
+// drop forgets s, unless another caller has already replaced it.
+func (m *Manager[C, S]) drop(ctx context.Context, s S) error {
+	if err := m.lock(ctx); err != nil {
+		return err
+	}
+	defer m.unlock()
+	if m.session == s {
+		// Part of it may live on, such as a second login made with it. An error is to be expected.
+		_ = m.logout(ctx)
+	}
+	return nil
+}
+
+// Close logs out. Get fails from then on.
+func (m *Manager[C, S]) Close(ctx context.Context) error {
+	if err := m.lock(ctx); err != nil {
+		return err
+	}
+	defer m.unlock()
+	m.closed = true
+	return m.logout(ctx)
+}
+
+func (m *Manager[C, S]) logout(ctx context.Context) error {
+	wasOpen := m.open
+	m.open = false
+	if !wasOpen || m.Logout == nil {
+		return nil
+	}
+	return m.Logout(ctx, m.session)
+}
