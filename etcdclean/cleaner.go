@@ -1,0 +1,155 @@
+package etcdclean
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+const (
+	defaultTimeout = 10 * time.Second
+	retryAfter     = 10 * time.Second // etcd accepts no change for 5 s after a peer connects
+	refusedAfter   = 30 * time.Second
+)
+
+// Options configure a [Cleaner].
+type Options struct {
+	// Distribution is required.
+	Distribution Distribution
+	// Grace is [Planner.Grace]. Sweeps must come closer together than this, or it starts again.
+	Grace time.Duration
+	// Timeout bounds each call on the Client; a hung member costs one. The default is 10 seconds.
+	Timeout time.Duration
+}
+
+// CallOptions adjust one call. The zero value acts, and never gives up.
+type CallOptions struct {
+	// DryRun decides, and changes nothing in etcd.
+	DryRun bool
+	// Deadline is when to begin reporting [Result.GiveUp]. Every call still tries.
+	Deadline time.Time
+}
+
+// A Cleaner removes members from one cluster, one call at a time. It is safe for concurrent use.
+type Cleaner struct {
+	client  Client
+	planner Planner
+	timeout time.Duration
+
+	turn    chan struct{} // held for a call; guards what follows
+	history history
+	guarded time.Time // when a call last found quorum at stake
+}
+
+// New returns a Cleaner. It does no I/O.
+func New(client Client, opts Options) (*Cleaner, error) {
+	planner := Planner{Distribution: opts.Distribution, Grace: opts.Grace}
+	if err := planner.validate(); err != nil {
+		return nil, err
+	}
+	if client == nil {
+		return nil, errors.New("etcdclean: the client is nil")
+	}
+	if opts.Timeout < 0 {
+		return nil, fmt.Errorf("etcdclean: the timeout is %s; it must not be negative", opts.Timeout)
+	}
+	return &Cleaner{client: client, planner: planner, timeout: cmp.Or(opts.Timeout, defaultTimeout), turn: make(chan struct{}, 1)}, nil
+}
+
+// Remove removes a machine's member, as [Planner.Remove] decides. Call it until [Result.Done].
+//
+// It fails only on bad input or when the context ends. Trouble with etcd is in the Result.
+func (c *Cleaner) Remove(ctx context.Context, machine Machine, opts CallOptions) (Result, error) {
+	if err := validate(machine); err != nil {
+		return Result{}, err
+	}
+	return c.call(ctx, opts, func(s State) Step { return c.planner.remove(s, machine) })
+}
+
+// Sweep removes at most one stale member, as [Planner.Sweep] decides. Call it again after
+// [Result.RetryAfter]: the grace period runs only while this Cleaner keeps seeing the member fail.
+//
+// It fails only on bad input or when the context ends. Trouble with etcd is in the Result.
+func (c *Cleaner) Sweep(ctx context.Context, machines []Machine, opts CallOptions) (Result, error) {
+	if err := validate(machines...); err != nil {
+		return Result{}, err
+	}
+	if len(machines) == 0 {
+		return c.schedule(resultOf(noMachines(), State{})), nil
+	}
+	r, err := c.call(ctx, opts, func(s State) Step { return c.planner.sweep(s, machines) })
+	if r.Done() && r.Member.ID != 0 {
+		r.RetryAfter = c.pause(retryAfter) // there may be another
+	}
+	return r, err
+}
+
+func (c *Cleaner) lock(ctx context.Context) error {
+	select {
+	case c.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Cleaner) unlock() { <-c.turn }
+
+func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) Step) (Result, error) {
+	if err := c.lock(ctx); err != nil {
+		return Result{}, err
+	}
+	defer c.unlock()
+
+	r, err := c.run(ctx, opts.DryRun, plan)
+	if err != nil {
+		return Result{}, err
+	}
+	now := time.Now()
+	if r.Reason.guardsQuorum() {
+		c.guarded = now
+	}
+	r.GiveUp = (r.Outcome == Retry || r.Outcome == Refused) &&
+		!opts.Deadline.IsZero() && !now.Before(opts.Deadline) && now.Sub(c.guarded) > c.planner.grace()
+	logr.FromContextOrDiscard(ctx).V(1).Info("Checked etcd members", "outcome", r.Outcome, "reason", r.Reason, "message", r.Message)
+	return c.schedule(r), nil
+}
+
+func (c *Cleaner) schedule(r Result) Result {
+	switch r.Outcome {
+	case Retry:
+		r.RetryAfter = c.pause(retryAfter)
+	case Refused:
+		r.RetryAfter = c.pause(refusedAfter)
+	}
+	return r
+}
+
+// pause keeps a caller who obeys RetryAfter inside the grace period.
+func (c *Cleaner) pause(d time.Duration) time.Duration { return min(d, c.planner.grace()/2) }
+
+func (c *Cleaner) run(ctx context.Context, dryRun bool, plan func(State) Step) (Result, error) {
+	s, err := c.observe(ctx)
+	if ctx.Err() != nil {
+		return Result{}, ctx.Err()
+	}
+	if err != nil {
+		return failed(ReasonUnreachable, Member{}, State{}, err), nil
+	}
+	first := plan(s)
+	if dryRun || !first.acts() {
+		return resultOf(first, s), nil
+	}
+	r := removal{Cleaner: c, plan: plan, target: first.Member, asked: map[ID]bool{}}
+	return r.run(ctx, s)
+}
+
+func failed(reason Reason, m Member, s State, err error) Result {
+	r := resultOf(step(Wait, reason, m, "%v", err), s)
+	r.Err = err
+	return r
+}

@@ -1,0 +1,116 @@
+package reach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/providerkit/providerkit/etcdclean"
+)
+
+// Pods finds a cluster's etcd pods.
+type Pods struct {
+	Config    *rest.Config
+	client    *corev1client.CoreV1Client
+	namespace string
+	selector  string
+}
+
+// NewPods fills in the namespace and selector that kubeadm and RKE2 share. It leaves config as it was.
+func NewPods(config *rest.Config, namespace, selector string) (*Pods, error) {
+	if config == nil {
+		return nil, errors.New("the workload cluster's REST config is nil")
+	}
+	config = rest.CopyConfig(config)
+	if config.QPS == 0 {
+		// Each probe lists the pods, and at the default rate would spend its timeout in the queue.
+		config.QPS, config.Burst = 50, 50
+	}
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Pods{
+		Config:    config,
+		client:    client,
+		namespace: cmp.Or(namespace, metav1.NamespaceSystem),
+		selector:  cmp.Or(selector, "component=etcd,tier=control-plane"),
+	}, nil
+}
+
+// A Pod is an etcd pod.
+type Pod struct {
+	Name  string
+	node  string
+	ips   []string
+	ready bool
+}
+
+func (p Pod) String() string { return "pod " + p.Name }
+
+// MayRun reports whether m seems to run in the pod. It is a hint: only the member's reply can tell.
+func (p Pod) MayRun(m etcdclean.Member) bool {
+	return m.Name == p.node || strings.HasPrefix(m.Name, p.node+"-") ||
+		slices.ContainsFunc(slices.Concat(m.PeerURLs, m.ClientURLs), func(raw string) bool {
+			u, err := url.Parse(raw)
+			return err == nil && slices.Contains(p.ips, u.Hostname())
+		})
+}
+
+// List returns at least one pod, the ready ones first. Readiness lags, so the others are worth a try.
+func (p *Pods) List(ctx context.Context) ([]Pod, error) {
+	list, err := p.client.Pods(p.namespace).List(ctx, metav1.ListOptions{LabelSelector: p.selector})
+	if err != nil {
+		return nil, fmt.Errorf("listing etcd pods: %w", err)
+	}
+	if len(list.Items) == 0 {
+		return nil, fmt.Errorf("no pod in namespace %s has the labels %s; k3s and external etcd need a direct connection", p.namespace, p.selector)
+	}
+	var pods []Pod
+	for _, item := range list.Items {
+		pod := Pod{Name: item.Name, node: item.Spec.NodeName}
+		for _, ip := range item.Status.PodIPs {
+			pod.ips = append(pod.ips, ip.IP)
+		}
+		pod.ready = slices.ContainsFunc(item.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		pods = append(pods, pod)
+	}
+	ready, others := Split(pods, func(p Pod) bool { return p.ready })
+	return append(ready, others...), nil
+}
+
+// Split returns the pods that pass a test, and the rest.
+func Split(pods []Pod, test func(Pod) bool) (pass, fail []Pod) {
+	for _, pod := range pods {
+		if test(pod) {
+			pass = append(pass, pod)
+		} else {
+			fail = append(fail, pod)
+		}
+	}
+	return pass, fail
+}
+
+// URL returns the address of a pod's subresource.
+func (p *Pods) URL(pod Pod, subresource string, query url.Values) *url.URL {
+	u := p.client.RESTClient().Post().Namespace(p.namespace).Resource("pods").Name(pod.Name).SubResource(subresource).URL()
+	u.RawQuery = query.Encode()
+	return u
+}
+
+// NeedsSPDY reports whether a WebSocket failed before anything ran, in a way that SPDY may not.
+func NeedsSPDY(err error) bool {
+	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+}

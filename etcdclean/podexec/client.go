@@ -1,0 +1,174 @@
+package podexec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/etcdclean/internal/reach"
+)
+
+// Config says where etcdctl and its certificates are. Only REST and Distribution are required.
+type Config struct {
+	// REST reaches the workload cluster. It must allow list on pods and create on pods/exec.
+	REST *rest.Config
+	// Distribution is Kubeadm or RKE2, and gives the default paths.
+	Distribution etcdclean.Distribution
+
+	Namespace string // of the etcd pods; the default is kube-system
+	Selector  string // the default is component=etcd,tier=control-plane
+	Container string // the default is etcd
+	Endpoint  string // where a pod reaches its own member; the default is https://127.0.0.1:2379
+
+	CAFile, CertFile, KeyFile string // paths in the container
+}
+
+// A Client is an [etcdclean.Client].
+type Client struct {
+	pods      *reach.Pods
+	container string
+	endpoint  string
+	tlsFlags  []string
+}
+
+var _ etcdclean.Client = (*Client)(nil)
+
+// New returns a Client. It does no I/O.
+func New(config Config) (*Client, error) {
+	var dir, ca, pair string
+	switch config.Distribution {
+	case etcdclean.Kubeadm:
+		dir, ca, pair = "/etc/kubernetes/pki/etcd/", "ca", "healthcheck-client"
+	case etcdclean.RKE2:
+		dir, ca, pair = "/var/lib/rancher/rke2/server/tls/etcd/", "server-ca", "server-client"
+	case etcdclean.K3s:
+		return nil, errors.New("podexec: k3s has no etcd pod; connect directly with package etcdclient")
+	default:
+		return nil, fmt.Errorf("podexec: the distribution is %q; set it to %s or %s", config.Distribution, etcdclean.Kubeadm, etcdclean.RKE2)
+	}
+	pods, err := reach.NewPods(config.REST, config.Namespace, config.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("podexec: %w", err)
+	}
+	return &Client{
+		pods:      pods,
+		container: cmp.Or(config.Container, "etcd"),
+		endpoint:  cmp.Or(config.Endpoint, "https://127.0.0.1:2379"),
+		tlsFlags: []string{
+			"--cacert=" + cmp.Or(config.CAFile, dir+ca+".crt"),
+			"--cert=" + cmp.Or(config.CertFile, dir+pair+".crt"),
+			"--key=" + cmp.Or(config.KeyFile, dir+pair+".key"),
+		},
+	}, nil
+}
+
+// A route is a pod to run etcdctl in, and the endpoint to give it.
+type route struct {
+	pod      reach.Pod
+	endpoint string
+	leader   etcdclean.ID // set by find
+}
+
+func (r route) String() string { return fmt.Sprintf("%s to %s", r.pod, r.endpoint) }
+
+// find returns a route on which m itself answers.
+func (c *Client) find(ctx context.Context, m etcdclean.Member) (route, error) {
+	pods, err := c.pods.List(ctx)
+	if err != nil {
+		return route{}, err
+	}
+	own, others := reach.Split(pods, func(p reach.Pod) bool { return p.MayRun(m) })
+	var routes []route
+	for _, pod := range own {
+		routes = append(routes, route{pod: pod, endpoint: c.endpoint})
+	}
+	for _, pod := range others {
+		for _, endpoint := range m.ClientURLs {
+			routes = append(routes, route{pod: pod, endpoint: endpoint})
+		}
+	}
+	return reach.First(ctx, routes, func(ctx context.Context, r route) (route, error) {
+		statuses, err := query[[]endpointStatus](ctx, c, r, "endpoint", "status")
+		if err != nil {
+			return r, err
+		}
+		if len(statuses) != 1 {
+			return r, fmt.Errorf("etcdctl gave %d statuses for one endpoint", len(statuses))
+		}
+		r.leader = etcdclean.ID(statuses[0].Status.Leader)
+		return r, reach.Verify(m, statuses[0].Status.Header.MemberID)
+	}, nil)
+}
+
+// Members implements [etcdclean.Client].
+func (c *Client) Members(ctx context.Context) ([]etcdclean.Member, error) {
+	pods, err := c.pods.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return reach.First(ctx, pods, func(ctx context.Context, pod reach.Pod) ([]etcdclean.Member, error) {
+		r := route{pod: pod, endpoint: c.endpoint}
+		// etcdctl 3.6 needs this flag to answer without quorum, and older ones do not know it.
+		members, err := c.members(ctx, r, "--consistency=s")
+		if err != nil && strings.Contains(err.Error(), "unknown flag") {
+			return c.members(ctx, r)
+		}
+		return members, err
+	}, nil)
+}
+
+func (c *Client) members(ctx context.Context, r route, flags ...string) ([]etcdclean.Member, error) {
+	list, err := query[memberList](ctx, c, r, slices.Concat([]string{"member", "list"}, flags)...)
+	if err != nil {
+		return nil, err
+	}
+	return list.convert()
+}
+
+// Probe implements [etcdclean.Client].
+func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Status, error) {
+	r, err := c.find(ctx, m)
+	if err != nil || m.Learner {
+		return etcdclean.Status{Leader: r.leader}, err
+	}
+	// Not `endpoint health`: that does not say who answered, and fails on an alarm that any member raised.
+	read, err := query[reply](ctx, c, r, "get", reach.ProbeKey, "--keys-only", "--consistency=l")
+	if err == nil {
+		err = reach.Verify(m, read.Header.MemberID)
+	}
+	if err != nil {
+		return etcdclean.Status{}, fmt.Errorf("it answers, but failed a quorum read: %s: %w", r, err)
+	}
+	members, err := c.members(ctx, r)
+	if err != nil {
+		return etcdclean.Status{}, fmt.Errorf("%s: %w", r, err)
+	}
+	return etcdclean.Status{Leader: r.leader, Members: members}, nil
+}
+
+// MoveLeader implements [etcdclean.Client].
+func (c *Client) MoveLeader(ctx context.Context, leader etcdclean.Member, to etcdclean.ID) error {
+	return c.change(ctx, leader, "move-leader", to.String())
+}
+
+// Remove implements [etcdclean.Client].
+func (c *Client) Remove(ctx context.Context, via etcdclean.Member, id etcdclean.ID) error {
+	return reach.RemovalError(c.change(ctx, via, "member", "remove", id.String()))
+}
+
+func (c *Client) change(ctx context.Context, via etcdclean.Member, args ...string) error {
+	r, err := c.find(ctx, via)
+	if err != nil {
+		return err
+	}
+	if _, err := c.etcdctl(ctx, r, args...); err != nil {
+		return fmt.Errorf("%s: %w", r, err)
+	}
+	return nil
+}

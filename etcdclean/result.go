@@ -1,0 +1,61 @@
+package etcdclean
+
+import "time"
+
+// An Outcome is how a call ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Removed Outcome = "Removed" // this call removed Result.Member
+	Absent  Outcome = "Absent"  // there was no member to remove
+	Planned Outcome = "Planned" // a dry run stopped short of Result.Action
+	Retry   Outcome = "Retry"   // the obstacle should pass by itself
+	Refused Outcome = "Refused" // someone must mend what Result.Message names
+)
+
+// A Result is what a call found and did.
+type Result struct {
+	Outcome Outcome
+	// Step is the last decision, with its Reason, Message and Member.
+	Step
+	// State is the cluster as last seen: after the removal, if there was one. It is zero if no member answered.
+	State State
+	// Err is the [Client]'s error behind a Retry, if any.
+	Err error
+	// RetryAfter is when to call again. It is zero when there is no need.
+	RetryAfter time.Duration
+	// GiveUp says that the work is not done, but [CallOptions.Deadline] has passed. It stays false
+	// while etcd shows that quorum is at stake, and for a grace period after: destroying the machine
+	// then would do the very harm that was refused.
+	GiveUp bool
+}
+
+// Done reports whether the member is gone.
+func (r Result) Done() bool { return r.Outcome == Removed || r.Outcome == Absent }
+
+func (r Result) String() string {
+	return string(r.Outcome) + " (" + string(r.Reason) + "): " + r.Message
+}
+
+// resultOf is the Result of stopping at a step.
+func resultOf(next Step, s State) Result {
+	outcome := Planned
+	switch next.Action {
+	case Nothing:
+		outcome = Absent
+	case Wait:
+		outcome = Retry
+	case Refuse:
+		outcome = Refused
+	}
+	return Result{Outcome: outcome, Step: next, State: s}
+}
+
+func (r Reason) guardsQuorum() bool {
+	switch r {
+	case ReasonLastVoter, ReasonWouldLoseQuorum, ReasonQuorumLost, ReasonRejected, ReasonChanging:
+		return true
+	}
+	return false
+}
