@@ -1,0 +1,136 @@
+package cloudinit
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// Format is the value of the "format" key of a Cluster API bootstrap Secret.
+type Format string
+
+// The formats. An empty Format is told from the payload.
+const (
+	CloudConfig Format = "cloud-config"
+	Ignition    Format = "ignition"
+)
+
+// Data is all of one machine's boot data. Every field is optional. Its methods render it for a platform,
+// give the same bytes for the same value, and never modify it. It prints without its secrets.
+type Data struct {
+	// Bootstrap and Format are the "value" and "format" keys of the machine's bootstrap Secret.
+	Bootstrap []byte
+	Format    Format
+
+	// Hostname goes into the metadata where the caller writes that (vSphere, Nutanix, NoCloud),
+	// and into the user-data elsewhere.
+	Hostname string
+
+	// InstanceID goes into the same metadata, and defaults to Hostname.
+	// cloud-init runs the bootstrap again if it ever changes.
+	InstanceID string
+
+	// Network, if it has interfaces, is delivered as network-config of NetworkVersion.
+	Network        netconfig.Config
+	NetworkVersion NetworkVersion
+
+	// DHClient names NICs on which to run ISC dhclient, which the image must have, in place of the guest's
+	// own DHCP client. It is for wicked guests on KubeVirt, and excludes Network. Earlier NICs' routes win.
+	DHClient []string
+
+	// Additions and Snippets are composed with Bootstrap. Lists, such as runcmd, run in this order:
+	// DHClient, Additions, the snippets marked Before, Bootstrap, the other snippets.
+	Additions Additions
+	Snippets  []Snippet
+
+	// Single asks for one cloud-config document where multipart MIME would be used.
+	Single bool
+
+	// Vars gives the values of jinja variables, by dotted name, for a platform that forbids jinja.
+	// Those for the hostname and the instance ID are known already.
+	Vars map[string]string
+}
+
+// A Snippet is a user's own user-data: a cloud-config, a shell script or a boothook, any of which may be a
+// jinja template. One without a header is taken for a cloud-config.
+type Snippet struct {
+	Name   string // for errors; the default is "Snippets[N]"
+	Data   []byte
+	Before bool // its commands and files come before the bootstrap payload's
+}
+
+// IsIgnition reports whether the payload is for Ignition rather than cloud-init.
+func (d Data) IsIgnition() bool {
+	if d.Format != "" {
+		return d.Format == Ignition
+	}
+	text, err := decode(d.Bootstrap)
+	return err == nil && kindOf(text) == ignitionKind
+}
+
+// String describes d without its content.
+func (d Data) String() string {
+	return fmt.Sprintf("boot data for %q (bootstrap of %d bytes, %d snippets, %d interfaces)",
+		d.Hostname, len(d.Bootstrap), len(d.Snippets), len(d.Network.Interfaces))
+}
+
+// GoString is String, so that %#v shows no secret either.
+func (d Data) GoString() string { return d.String() }
+
+// LogValue is String, for structured loggers.
+func (d Data) LogValue() slog.Value { return slog.StringValue(d.String()) }
+
+// UserData returns the user-data: the payload itself if there is nothing to add, or else multipart MIME
+// or, with Single, one document. It is nil if there is neither a payload nor anything to add.
+func (d Data) UserData() ([]byte, error) {
+	return d.userData(target{single: d.Single})
+}
+
+// NetworkData returns the network-config, or nil if Network has no interfaces.
+func (d Data) NetworkData() ([]byte, error) {
+	if err := d.check(); err != nil || !d.hasNetwork() {
+		return nil, err
+	}
+	return RenderNetwork(d.Network, d.NetworkVersion)
+}
+
+func (d Data) hasNetwork() bool { return len(d.Network.Interfaces) > 0 }
+
+var hostnamePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
+
+// check finds the faults that do not depend on the platform or on any document's text.
+func (d Data) check() error {
+	var faults []error
+	if d.Format != "" && d.Format != CloudConfig && d.Format != Ignition {
+		faults = append(faults, unsupported("the bootstrap format %.40q is neither %s nor %s", d.Format, CloudConfig, Ignition))
+	}
+	if d.Format != "" && len(d.Bootstrap) == 0 {
+		faults = append(faults, errors.New("the bootstrap payload is empty, though it has a format"))
+	}
+	if d.Hostname != "" && (len(d.Hostname) > 253 || len(d.shortHostname()) > 63 || !hostnamePattern.MatchString(d.Hostname)) {
+		faults = append(faults, fmt.Errorf("%q is not a hostname; use letters, digits, hyphens and dots, with at most 63 before the first dot", d.Hostname))
+	}
+	// cloud-init names a directory after it.
+	if strings.ContainsFunc(d.InstanceID, func(r rune) bool { return r <= ' ' || r > '~' }) || len(d.InstanceID) > 255 {
+		faults = append(faults, fmt.Errorf("the instance ID %.80q is not up to 255 printable ASCII characters without spaces", d.InstanceID))
+	}
+	if len(d.DHClient) > 0 && d.hasNetwork() {
+		faults = append(faults, errors.New("both DHClient and Network are set, so the guest's own client would fight dhclient; choose one"))
+	}
+	for _, err := range leaves(netconfig.Dynamic(d.DHClient...).Validate()) {
+		if field, ok := errors.AsType[*netconfig.FieldError](err); ok {
+			path := strings.TrimSuffix(strings.Replace(field.Path, "Interfaces", "DHClient", 1), ".Name")
+			faults = append(faults, &netconfig.FieldError{Path: path, Reason: field.Reason})
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (d Data) shortHostname() string {
+	short, _, _ := strings.Cut(d.Hostname, ".")
+	return short
+}

@@ -1,0 +1,129 @@
+package cloudinit
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/internal/jinja"
+	"github.com/providerkit/providerkit/internal/yamltree"
+)
+
+// Without a rule, a part's lists replace those of the parts above it.
+const (
+	appendRule  = "list(append)+dict(no_replace,recurse_list)+str()"
+	prependRule = "list(prepend)+dict(no_replace,recurse_list)+str()"
+)
+
+// multipartOf puts the payload above the other documents, so that its values win whatever jinja makes of
+// them. Merge rules put the others' lists around its own.
+func multipartOf(docs []*document) ([]byte, error) {
+	merged, err := merge(docs)
+	if err != nil {
+		return nil, err
+	}
+	var payload, before, after []string
+	for i, doc := range docs {
+		// Scripts run in the order of their names, and runcmd is one of them.
+		switch {
+		case doc.kind == mimeKind:
+			payload = append(payload, doc.text)
+		case doc.payload:
+			payload = append(payload, part(doc, "bootstrap", appendRule))
+		case doc.before:
+			before = append(before, part(doc, fmt.Sprintf("ahead-%04d", i), prependRule))
+		default:
+			after = append(after, part(doc, fmt.Sprintf("trailing-%04d", i), appendRule))
+		}
+	}
+	slices.Reverse(before)
+	parts := slices.Concat(payload, before, after)
+
+	seed := yamltree.NewMap()
+	for _, doc := range docs {
+		sow(seed, doc.tree, merged)
+	}
+	if len(seed.Fields) > 0 {
+		doc, err := seedDocument(seed, docs)
+		if err != nil {
+			return nil, err
+		}
+		parts = append([]string{part(doc, "seed", appendRule)}, parts...)
+	}
+
+	// No text can hold its own hash, so no part holds the boundary.
+	sum := sha256.New()
+	for _, p := range parts {
+		sum.Write([]byte(p))
+	}
+	boundary := fmt.Sprintf("part-%x", sum.Sum(nil)[:16])
+	var out bytes.Buffer
+	fmt.Fprintf(&out, "Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n", boundary)
+	for _, p := range parts {
+		fmt.Fprintf(&out, "\n--%s\n%s", boundary, p)
+	}
+	fmt.Fprintf(&out, "\n--%s--\n", boundary)
+	return out.Bytes(), nil
+}
+
+// sow adds to seed the keys that are null in tree and set in merged. cloud-init keeps the first value that
+// it meets, null included, so a part above all others has to give each such key its shape.
+func sow(seed, tree, merged *yamltree.Node) {
+	if tree == nil {
+		return
+	}
+	for _, f := range tree.Fields {
+		if !f.Value.Null() && f.Value.Kind != yamltree.Map {
+			continue
+		}
+		value, sown := merged.Get(f.Key.Text), seed.Get(f.Key.Text)
+		if value.Null() || value == f.Value {
+			continue
+		}
+		shape := sown
+		if shape == nil {
+			shape = &yamltree.Node{Kind: value.Kind}
+		}
+		if value.Kind == yamltree.Scalar {
+			shape = value
+		}
+		if sow(shape, f.Value, value); sown == nil && (f.Value.Null() || len(shape.Fields) > 0) {
+			seed.Fields = append(seed.Fields, yamltree.Field{Key: f.Key, Value: shape})
+		}
+	}
+}
+
+func seedDocument(seed *yamltree.Node, docs []*document) (*document, error) {
+	doc := &document{kind: configKind, text: string(yamltree.Document(configHeader, seed))}
+	// A payload that ignores our rule would undo the seed, and a tag in it would never be rendered.
+	ownRule := slices.ContainsFunc(docs, func(d *document) bool {
+		return d.payload && (d.tree.Get(mergeKeys[0]) != nil || d.tree.Get(mergeKeys[1]) != nil)
+	})
+	if ownRule || jinja.Tokens.MatchString(doc.text) {
+		return nil, unsupported("a key in %q is left empty in one part and set in another, and cloud-init would keep it empty; remove the empty key", seed.Fields[0].Key.Text)
+	}
+	return doc, nil
+}
+
+func part(doc *document, filename, rule string) string {
+	contentType := map[kind]string{configKind: "text/cloud-config", scriptKind: "text/x-shellscript", boothookKind: "text/cloud-boothook"}[doc.kind]
+	if doc.jinja {
+		contentType = "text/jinja2"
+	} else if contentType == "" {
+		contentType = "text/plain" // cloud-init goes by the first line
+	}
+	// cloud-init drops a part that has other bytes, unless it is in base64.
+	encoding, body := "7bit", doc.text
+	if strings.ContainsFunc(body, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' && r != '\t' }) {
+		var lines strings.Builder
+		for chunk := range slices.Chunk([]byte(body), 57) {
+			lines.WriteString(base64.StdEncoding.EncodeToString(chunk) + "\n")
+		}
+		encoding, body = "base64", lines.String()
+	}
+	return fmt.Sprintf("Content-Type: %s; charset=\"utf-8\"\nContent-Transfer-Encoding: %s\nContent-Disposition: attachment; filename=%q\nMerge-Type: %s\n\n%s",
+		contentType, encoding, filename, rule, body)
+}

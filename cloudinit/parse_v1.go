@@ -1,0 +1,257 @@
+package cloudinit
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+func (r *reader) v1(top *object) {
+	var routes, nameservers []*object
+	for _, n := range r.list(top.need("config")) {
+		o := r.object(n)
+		switch kind := o.need("type"); r.text(kind) {
+		case "physical", "bond", "vlan", "bridge":
+			r.interfaceV1(o, r.text(kind))
+		case "route":
+			routes = append(routes, o)
+		case "nameserver":
+			nameservers = append(nameservers, o)
+		default:
+			if kind != nil {
+				r.fault(kind, unsupported("unsupported type %.60q", kind.Text))
+			}
+		}
+	}
+	top.done()
+	for _, o := range routes {
+		r.looseRoute(o)
+	}
+	r.nameservers(nameservers)
+	for i := range r.Interfaces {
+		dns := &r.Interfaces[i].DNS
+		dns.Servers, dns.Search = unique(dns.Servers), unique(dns.Search)
+	}
+}
+
+func (r *reader) interfaceV1(o *object, kind string) {
+	nic := r.begin(o.node)
+	nic.Name = r.text(r.note("Name", o.need("name")))
+	nic.MAC = r.text(r.note("MAC", o.get("mac_address")))
+	nic.MTU = int(r.number(r.note("MTU", o.get("mtu"))))
+	nic.AcceptRA = r.maybe(o.get("accept-ra"))
+	switch kind {
+	case "bond":
+		params := r.object(o.get("params"))
+		nic.Bond = r.bond(r.note("Bond.Members", o.need("bond_interfaces")), params, V1)
+		params.done()
+	case "vlan":
+		nic.VLAN = r.vlan(o.need("vlan_link"), o.need("vlan_id"))
+	case "bridge":
+		params := r.object(r.note("Bridge", o.get("params")))
+		nic.Bridge = r.bridge(r.note("Bridge.Members", o.need("bridge_interfaces")), params, V1)
+		nic.Bridge.PathCost, nic.Bridge.PortPriority = r.portsV1(params.get("bridge_pathcost")), r.portsV1(params.get("bridge_portprio"))
+		// The example in cloud-init's manual repeats a key here, so its copies do. The last counts.
+		params.refuseOthers(params.node.Fields)
+	}
+	for _, n := range r.list(o.get("subnets")) {
+		r.subnet(r.object(n), nic)
+	}
+	o.done()
+}
+
+func (r *reader) bond(members *yamltree.Node, params *object, v NetworkVersion) *netconfig.Bond {
+	b := &netconfig.Bond{Members: r.texts(members)}
+	for _, o := range bondOptions {
+		spellings := []string{o.v2}
+		if v == V1 {
+			spellings = unique([]string{o.v1, strings.ReplaceAll(o.v1, "_", "-"), strings.ReplaceAll(o.v1, "-", "_")})
+		}
+		if n := params.get(spellings...); o.text != nil {
+			*o.text(b) = r.text(n)
+		} else {
+			*o.number(b) = r.number(n)
+		}
+	}
+	r.note("Bond", cmp.Or(params.node.Get(v.key("bond-mode", "mode")), members))
+	return b
+}
+
+func (r *reader) vlan(link, id *yamltree.Node) *netconfig.VLAN {
+	return &netconfig.VLAN{Link: r.text(r.note("VLAN.Link", link)), ID: int(r.number(r.note("VLAN.ID", id)))}
+}
+
+func (r *reader) bridge(members *yamltree.Node, params *object, v NetworkVersion) *netconfig.Bridge {
+	b := &netconfig.Bridge{Members: r.texts(members), STP: r.maybe(params.get(v.key("bridge_stp", "stp")))}
+	for _, o := range bridgeOptions {
+		if key := v.key(o.v1, o.v2); key != "" {
+			if n := params.get(key); n != nil {
+				*o.number(b) = new(r.number(n))
+			}
+		}
+	}
+	return b
+}
+
+func (r *reader) portsV1(list *yamltree.Node) map[string]uint32 {
+	var ports map[string]uint32
+	for _, n := range r.list(list) {
+		port, value, _ := strings.Cut(r.text(n), " ")
+		v, err := strconv.ParseUint(strings.TrimSpace(value), 10, 32)
+		if err != nil {
+			r.failf(n, `want a port and a number, such as "eth0 50"`)
+		}
+		if ports == nil {
+			ports = map[string]uint32{}
+		}
+		ports[port] = uint32(v)
+	}
+	return ports
+}
+
+func (r *reader) subnet(o *object, nic *netconfig.Interface) {
+	i := len(r.Interfaces) - 1
+	metric := r.number(o.get("metric"))
+	switch kind := o.need("type"); r.text(kind) {
+	case "dhcp", "dhcp4":
+		nic.DHCP4, metric = netconfig.DHCP{Enabled: true, Metric: metric}, 0
+	case "dhcp6":
+		nic.DHCP6, metric = netconfig.DHCP{Enabled: true, Metric: metric}, 0
+	case "static", "static6":
+		address := o.need("address")
+		p := r.prefix(address, o.get("netmask", "prefix"))
+		r.addAddress(i, p, cmp.Or(address, o.node))
+		gateway := o.get("gateway")
+		if ip := r.gateway(gateway); ip.IsValid() {
+			route := netconfig.DefaultRoute(ip)
+			// cloud-init takes a gateway outside the subnet to be on the link.
+			route.Metric, route.OnLink = metric, !p.Contains(ip) && (ip.Is4() || !ip.IsLinkLocalUnicast())
+			r.addRoute(i, route, gateway)
+		}
+	default:
+		if kind != nil {
+			r.fault(kind, unsupported("unsupported subnet type %.60q", kind.Text))
+		}
+		return
+	}
+	for _, n := range r.list(o.get("routes")) {
+		route := r.routeV1(r.object(n))
+		route.Metric = cmp.Or(route.Metric, metric)
+		r.addRoute(i, route, n)
+	}
+	addDNS(&nic.DNS, r.dns(r.note("DNS.Servers", o.get("dns_nameservers")), r.note("DNS.Search", o.get("dns_search"))))
+
+	// These say nothing that the address and the defaults do not.
+	r.boolean(o.get("ipv4"))
+	r.boolean(o.get("ipv6"))
+	if control := o.get("control"); control != nil && control.Text != "auto" {
+		r.fault(control, unsupported(`unsupported value for "control"; only auto is supported`))
+	}
+	o.done()
+}
+
+func (r *reader) routeV1(o *object) netconfig.Route {
+	route := r.route(o.need("network", "destination"), o.get("netmask", "prefix"), o.get("gateway"))
+	route.Metric = r.number(o.get("metric"))
+	o.get("type")
+	o.done()
+	return route
+}
+
+// looseRoute gives a top-level route to its interface, because most renderers ignore it where it stands.
+func (r *reader) looseRoute(o *object) {
+	route := r.routeV1(o)
+	if !route.To.IsValid() {
+		return
+	}
+	var reach, sameFamily []int
+	for i, nic := range r.Interfaces {
+		if slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Contains(route.Via) }) {
+			reach = append(reach, i)
+			break
+		}
+		if sourceOf(nic, route) >= 0 || route.To.Addr().Is4() && nic.DHCP4.Enabled || route.To.Addr().Is6() && nic.DHCP6.Enabled {
+			sameFamily = append(sameFamily, i)
+		}
+	}
+	if reach == nil {
+		reach = sameFamily
+	}
+	if len(reach) != 1 {
+		r.failf(o.node, "cannot tell which interface the route to %s leaves by; move it under a subnet's \"routes\"", route.To)
+		return
+	}
+	r.addRoute(reach[0], route, o.node)
+}
+
+func addDNS(to *netconfig.DNS, more netconfig.DNS) {
+	to.Servers, to.Search = append(to.Servers, more.Servers...), append(to.Search, more.Search...)
+}
+
+func (r *reader) nameservers(entries []*object) {
+	index := map[string]int{}
+	for i, nic := range r.Interfaces {
+		index[nic.Name] = i
+	}
+	var shared netconfig.DNS
+	var at *yamltree.Node
+	for _, o := range entries {
+		dns := r.dns(o.get("address"), o.get("search"))
+		if name := o.get("interface"); name == nil {
+			addDNS(&shared, dns)
+			at = o.node
+		} else if i, ok := index[r.text(name)]; ok {
+			addDNS(&r.Interfaces[i].DNS, dns)
+		} else {
+			r.failf(name, "no interface is named %q", name.Text)
+		}
+		o.done()
+	}
+	if r.lacks(shared) {
+		r.shareDNS(shared, at)
+	}
+}
+
+// lacks reports whether dns has anything that no interface has.
+func (r *reader) lacks(dns netconfig.DNS) bool {
+	var all netconfig.DNS
+	for _, nic := range r.Interfaces {
+		addDNS(&all, nic.DNS)
+	}
+	count := func() int { return len(unique(all.Servers)) + len(unique(all.Search)) }
+	before := count()
+	addDNS(&all, dns)
+	return count() > before
+}
+
+// shareDNS gives machine-wide DNS to the static interfaces that have none, as cloud-init does for netplan,
+// or else to the first interface with any address.
+func (r *reader) shareDNS(dns netconfig.DNS, at *yamltree.Node) {
+	// Each taker gets a copy, so a file of many of both would otherwise grow as their product.
+	budget := 100_000 / (len(dns.Servers) + len(dns.Search))
+	var takers []int
+	for i, nic := range r.Interfaces {
+		if len(nic.Addresses) > 0 && !hasDNS(nic.DNS) && len(takers) < budget {
+			takers = append(takers, i)
+		}
+	}
+	if takers == nil {
+		i := slices.IndexFunc(r.Interfaces, func(nic netconfig.Interface) bool {
+			return len(nic.Addresses) > 0 || nic.DHCP4.Enabled || nic.DHCP6.Enabled
+		})
+		if i < 0 {
+			r.failf(at, "no interface has an address from which to reach these name servers")
+			return
+		}
+		takers = []int{i}
+	}
+	for _, i := range takers {
+		addDNS(&r.Interfaces[i].DNS, dns)
+		r.lines["Interfaces["+strconv.Itoa(i)+"].DNS"] = at.Line
+	}
+}

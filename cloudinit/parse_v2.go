@@ -1,0 +1,162 @@
+package cloudinit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+func (r *reader) v2(top *object) {
+	names := map[string]string{} // by ID
+	for _, section := range []string{"ethernets", "bonds", "vlans", "bridges"} {
+		for _, f := range r.fields(top.get(section)) {
+			nic, o := r.begin(f.Key), r.object(f.Value)
+			nic.Name = f.Key.Text
+			if section == "ethernets" {
+				r.ethernetV2(o, nic)
+			} else {
+				r.virtualV2(o, nic, section)
+			}
+			r.settingsV2(o, nic)
+			o.done()
+			if _, taken := names[f.Key.Text]; taken {
+				r.failf(f.Key, "the ID %q belongs to an earlier interface", f.Key.Text)
+			}
+			names[f.Key.Text] = nic.Name
+		}
+	}
+	// networkd is netplan's default, so naming it says nothing.
+	if renderer := top.get("renderer"); renderer != nil && renderer.Text != "networkd" {
+		r.fault(renderer, unsupported(`unsupported value for "renderer"; leave the choice to the image`))
+	}
+	top.done()
+	for _, nic := range r.Interfaces {
+		rename(nic, names)
+	}
+}
+
+// rename makes the references of nic, which are IDs, into names.
+func rename(nic netconfig.Interface, names map[string]string) {
+	name := func(id string) string { return cmp.Or(names[id], id) }
+	if nic.VLAN != nil {
+		nic.VLAN.Link = name(nic.VLAN.Link)
+		return
+	}
+	for i, id := range nic.Lower() {
+		nic.Lower()[i] = name(id)
+	}
+	if nic.Bond != nil && nic.Bond.Primary != "" {
+		nic.Bond.Primary = name(nic.Bond.Primary)
+	}
+	if nic.Bridge != nil {
+		for _, ports := range []map[string]uint32{nic.Bridge.PathCost, nic.Bridge.PortPriority} {
+			byID := maps.Clone(ports)
+			clear(ports)
+			for _, id := range slices.Sorted(maps.Keys(byID)) {
+				ports[name(id)] = byID[id]
+			}
+		}
+	}
+}
+
+func (r *reader) ethernetV2(o *object, nic *netconfig.Interface) {
+	match := r.object(r.note("Match", o.get("match")))
+	nic.MAC = r.text(r.note("MAC", match.get("macaddress")))
+	nic.Match = netconfig.Match{Name: r.text(match.get("name")), Driver: r.text(match.get("driver"))}
+	match.done()
+
+	setName := r.note("Name", o.get("set-name"))
+	name := r.text(setName)
+	switch exact := nic.Match.Name; {
+	case nic.MAC == "" && nic.Match == (netconfig.Match{}):
+		if name != "" && name != nic.Name {
+			r.failf(setName, `"set-name" needs a "match" to find the NIC by`)
+		}
+	case nic.MAC == "" && nic.Match.Driver == "" && !strings.ContainsAny(exact, "*?[") && cmp.Or(name, exact) == exact:
+		nic.Name, nic.Match = exact, netconfig.Match{}
+	case name == "":
+		nic.Match.KeepName = true
+	default:
+		nic.Name = name
+	}
+}
+
+func (r *reader) virtualV2(o *object, nic *netconfig.Interface, section string) {
+	nic.MAC = r.text(r.note("MAC", o.get("macaddress")))
+	if section == "vlans" {
+		nic.VLAN = r.vlan(o.need("link"), o.need("id"))
+		return
+	}
+	params := r.object(o.get("parameters"))
+	if section == "bonds" {
+		nic.Bond = r.bond(r.note("Bond.Members", o.need("interfaces")), params, V2)
+	} else {
+		nic.Bridge = r.bridge(r.note("Bridge.Members", o.get("interfaces")), params, V2)
+		nic.Bridge.PathCost, nic.Bridge.PortPriority = r.portsV2(params.get("path-cost")), r.portsV2(params.get("port-priority"))
+	}
+	params.done()
+}
+
+func (r *reader) portsV2(n *yamltree.Node) map[string]uint32 {
+	if n == nil {
+		return nil
+	}
+	ports := map[string]uint32{}
+	for _, f := range r.fields(n) {
+		ports[f.Key.Text] = r.number(f.Value)
+	}
+	return ports
+}
+
+func (r *reader) settingsV2(o *object, nic *netconfig.Interface) {
+	i := len(r.Interfaces) - 1
+	nic.MTU = int(r.number(r.note("MTU", o.get("mtu"))))
+	nic.Optional = r.boolean(o.get("optional"))
+	nic.AcceptRA = r.maybe(o.get("accept-ra"))
+	nic.DHCP4, nic.DHCP6 = r.dhcpV2(o, "dhcp4"), r.dhcpV2(o, "dhcp6")
+	for _, n := range r.words(o.get("addresses")) {
+		r.addAddress(i, r.prefix(n, nil), n)
+	}
+	for _, key := range []string{"gateway4", "gateway6"} {
+		n := o.get(key)
+		if ip := r.gateway(n); ip.IsValid() && ip.Is4() != (key == "gateway4") {
+			r.failf(n, "%s is of the wrong family for %q", ip, key)
+		} else if ip.IsValid() {
+			r.addRoute(i, netconfig.DefaultRoute(ip), n)
+		}
+	}
+	for _, n := range r.list(o.get("routes")) {
+		r.addRoute(i, r.routeV2(r.object(n)), n)
+	}
+	servers := r.object(r.note("DNS", o.get("nameservers")))
+	nic.DNS = r.dns(r.note("DNS.Servers", servers.get("addresses")), r.note("DNS.Search", servers.get("search")))
+	servers.done()
+}
+
+func (r *reader) dhcpV2(o *object, key string) netconfig.DHCP {
+	overrides := r.object(o.get(key + "-overrides"))
+	off := func(key string) bool {
+		n := overrides.get(key)
+		return n != nil && !r.boolean(n)
+	}
+	d := netconfig.DHCP{Enabled: true, Metric: r.number(overrides.get("route-metric")), IgnoreDNS: off("use-dns"), IgnoreRoutes: off("use-routes")}
+	overrides.done()
+	if !r.boolean(o.get(key)) {
+		return netconfig.DHCP{} // overrides do nothing without a client
+	}
+	return d
+}
+
+func (r *reader) routeV2(o *object) netconfig.Route {
+	route := r.route(o.need("to"), nil, o.get("via"))
+	route.Metric, route.OnLink = r.number(o.get("metric")), r.boolean(o.get("on-link"))
+	if scope := o.get("scope"); scope != nil && (scope.Text != "link" || route.Via.IsValid()) {
+		r.fault(scope, unsupported(`unsupported value for "scope"; only link, on a route without a gateway, is supported`))
+	}
+	o.done()
+	return route
+}

@@ -1,0 +1,205 @@
+package yamltree
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/providerkit/providerkit/internal/limit"
+)
+
+const (
+	maxDepth      = 100
+	maxAliasNodes = 100_000
+	maxAliasBytes = 16 << 20
+)
+
+// An Error is a fault in a document. It never quotes the document.
+type Error struct {
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Parse reads one document. It returns nil if there is none.
+func Parse(data []byte) (*Node, *Error) {
+	if err := CheckText(data); err != nil {
+		return nil, err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var first, second yaml.Node
+	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
+		return nil, nil
+	} else if err != nil {
+		return nil, syntaxError(err, data)
+	}
+	if err := decoder.Decode(&second); err == nil {
+		return nil, &Error{second.Line, errors.New("a second YAML document starts here, and cloud-init reads files with only one")}
+	} else if !errors.Is(err, io.EOF) {
+		return nil, syntaxError(err, data)
+	}
+	var b builder
+	root := b.build(first.Content[0], 1, false)
+	if b.err != nil || root.Null() {
+		return nil, b.err
+	}
+	return root, nil
+}
+
+// CheckText finds what YAML forbids in a file. The parser would too, but without the line.
+func CheckText(data []byte) *Error {
+	for i := 0; i < len(data); {
+		if c := data[i]; c >= ' ' && c < 0x7f || c == '\n' || c == '\t' || c == '\r' {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRune(data[i:])
+		switch {
+		case r == utf8.RuneError && size == 1:
+			return &Error{lineAt(data, i), errors.New("the text is not UTF-8; save the file as UTF-8")}
+		case r < 0xa0 && r != 0x85 || r == 0xfffe || r == 0xffff:
+			return &Error{lineAt(data, i), fmt.Errorf("YAML does not allow the control character %U", r)}
+		}
+		i += size
+	}
+	return nil
+}
+
+func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+
+var (
+	linePrefix    = regexp.MustCompile(`^line (\d+): `)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
+
+func syntaxError(err error, data []byte) *Error {
+	text, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if m := linePrefix.FindStringSubmatch(text); m != nil {
+		line, _ = strconv.Atoi(m[1])
+		text = text[len(m[0]):]
+	}
+	if m := unknownAnchor.FindStringSubmatch(text); m != nil {
+		// The name may be a password that starts with a star.
+		line = lineAt(data, max(0, bytes.Index(data, []byte("*"+m[1]))))
+		text = "an alias has no anchor; quote a value that starts with *"
+	}
+	if strings.Contains(text, "exceeded max depth") {
+		return &Error{line, tooDeep()}
+	}
+	return &Error{line, errors.New("not valid YAML: " + text)}
+}
+
+func tooDeep() error { return &limit.Error{Name: "YAML depth", Value: maxDepth, Unit: "levels"} }
+
+type builder struct {
+	aliasNodes, aliasBytes int
+	err                    *Error
+}
+
+func (b *builder) fail(line int, err error) {
+	if b.err == nil {
+		b.err = &Error{line, err}
+	}
+}
+
+func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
+	if y.Kind == yaml.AliasNode {
+		n := b.build(y.Alias, depth, true)
+		n.Line, n.Column = y.Line, y.Column
+		return n
+	}
+	n := &Node{Line: y.Line, Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
+	if aliased {
+		b.aliasNodes++
+		b.aliasBytes += len(y.Value)
+	}
+	switch {
+	case depth > maxDepth && y.Kind != yaml.ScalarNode:
+		b.fail(y.Line, tooDeep())
+	case b.aliasNodes > maxAliasNodes:
+		b.fail(y.Line, &limit.Error{Name: "YAML alias expansion", Value: maxAliasNodes, Unit: "values"})
+	case b.aliasBytes > maxAliasBytes:
+		b.fail(y.Line, &limit.Error{Name: "YAML alias expansion", Value: maxAliasBytes, Unit: "bytes"})
+	case y.Style&yaml.TaggedStyle != 0:
+		if n.Tag = y.Tag; !knownTag.MatchString(y.Tag) {
+			b.fail(y.Line, errors.New("cloud-init does not know this YAML tag; quote a value that starts with an exclamation mark"))
+		}
+	}
+	if b.err != nil {
+		return n
+	}
+	switch y.Kind {
+	case yaml.SequenceNode:
+		n.Kind, n.Items = List, make([]*Node, len(y.Content))
+		for i, item := range y.Content {
+			n.Items[i] = b.build(item, depth+1, aliased)
+		}
+	case yaml.MappingNode:
+		n.Kind, n.Fields = Map, b.fields(y, depth+1, aliased)
+	default:
+		n.Text, n.Style = y.Value, styleOf(y.Style)
+	}
+	return n
+}
+
+var knownTag = regexp.MustCompile(`^!!(str|int|float|bool|null|binary|timestamp|seq|map|set|omap|pairs|python/unicode)$`)
+
+func (b *builder) fields(y *yaml.Node, depth int, aliased bool) []Field {
+	fields := make([]Field, 0, len(y.Content)/2)
+	var inherited []*Node
+	for i := 0; i+1 < len(y.Content); i += 2 {
+		key, value := b.build(y.Content[i], depth, aliased), b.build(y.Content[i+1], depth, aliased)
+		switch {
+		case key.Kind != Scalar:
+			b.fail(key.Line, errors.New("a key is a list or a map; quote a value that starts with {{, or start a template with \"## template: jinja\""))
+		case !key.bare() || key.Text != "<<":
+			fields = append(fields, Field{key, value})
+		case value.Kind == List:
+			inherited = append(inherited, value.Items...)
+		default:
+			inherited = append(inherited, value)
+		}
+	}
+	if inherited == nil {
+		return fields
+	}
+	seen := map[string]bool{}
+	for _, f := range fields {
+		seen[f.Key.Text] = true
+	}
+	for _, m := range inherited {
+		if m.Kind != Map {
+			b.fail(m.Line, errors.New("<< needs a map or a list of maps"))
+		}
+		for _, f := range m.Fields {
+			if !seen[f.Key.Text] {
+				fields = append(fields, f)
+			}
+		}
+		for _, f := range m.Fields {
+			seen[f.Key.Text] = true
+		}
+	}
+	return fields
+}
+
+func styleOf(s yaml.Style) Style {
+	switch {
+	case s&yaml.DoubleQuotedStyle != 0:
+		return DoubleQuoted
+	case s&yaml.SingleQuotedStyle != 0:
+		return SingleQuoted
+	case s&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		return Block
+	}
+	return Plain
+}
