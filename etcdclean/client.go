@@ -51,10 +51,10 @@ func (m Member) String() string {
 	return fmt.Sprintf("%s (%s)", m.ID, m.Name)
 }
 
-// Status is a healthy member's view of its cluster.
+// Status is a voter's view of its cluster, taken after its quorum read and so up to date. A learner's is ignored.
 type Status struct {
 	Leader  ID
-	Members []Member // listed after the quorum read, and so up to date; nil from a learner
+	Members []Member
 }
 
 // The errors by which a [Client] says that a removal certainly was not made.

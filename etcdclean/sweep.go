@@ -37,8 +37,7 @@ func (p Planner) sweep(s State, machines []Machine) Step {
 	rank := map[Action]int{Refuse: 1, Wait: 2, RemoveMember: 3}
 	best := step(Nothing, ReasonNoMember, Member{}, "no member is stale")
 	for _, m := range s.Members {
-		// A leader that the others follow is alive, whether or not we can reach it.
-		if m.Healthy || m.ID == s.Leader {
+		if m.Healthy {
 			continue
 		}
 		if next := p.judgeFailing(s, m, machines); rank[next.Action] > rank[best.Action] {
@@ -71,6 +70,9 @@ func (p Planner) judgeFailing(s State, m MemberState, machines []Machine) Step {
 		}
 	}
 
+	if m.ID == s.Leader {
+		return step(Wait, ReasonLeaderUnreachable, m.Member, "member %s matches no machine and fails its probe, but the others still follow it", m.Member)
+	}
 	why := fmt.Sprintf("matches no machine and has been failing for %s", m.FailingFor.Round(time.Second))
 	if m.FailingFor < p.grace() {
 		return step(Wait, ReasonGrace, m.Member, "member %s %s; it is stale after %s", m.Member, why, p.grace())

@@ -93,8 +93,7 @@ func (c *Client) endpoints(seeds []string, m *etcdclean.Member) []string {
 // deadline on a refused connection or a bad certificate, and then report only the deadline.
 type conn struct {
 	*grpc.ClientConn
-	close  func()
-	status *pb.StatusResponse // set by connect
+	close func()
 }
 
 func open(endpoint string, tlsConfig *tls.Config, options ...grpc.DialOption) (*conn, error) {
@@ -122,15 +121,21 @@ func (c *Client) connect(ctx context.Context, m etcdclean.Member) (*conn, error)
 		if err != nil {
 			return nil, err
 		}
-		if conn.status, err = pb.NewMaintenanceClient(conn.ClientConn).Status(ctx, &pb.StatusRequest{}); err == nil {
-			err = reach.Verify(m, conn.status.GetHeader().GetMemberId())
-		}
-		if err != nil {
+		if _, err := conn.leader(ctx, m); err != nil {
 			conn.close()
 			return nil, err
 		}
 		return conn, nil
 	}, func(conn *conn) { conn.close() })
+}
+
+// leader asks m who leads, and fails if another member answers.
+func (c *conn) leader(ctx context.Context, m etcdclean.Member) (etcdclean.ID, error) {
+	reply, err := pb.NewMaintenanceClient(c.ClientConn).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return 0, err
+	}
+	return etcdclean.ID(reply.Leader), reach.Verify(m, reply.GetHeader().GetMemberId())
 }
 
 // Members implements [etcdclean.Client].
@@ -173,12 +178,16 @@ func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Statu
 		return etcdclean.Status{}, err
 	}
 	defer conn.close()
-	status := etcdclean.Status{Leader: etcdclean.ID(conn.status.Leader)}
+	var status etcdclean.Status
 	if m.Learner {
 		return status, nil
 	}
 	if err := conn.quorumRead(ctx, m); err != nil {
 		return etcdclean.Status{}, fmt.Errorf("it answers, but failed a quorum read: %w", err)
+	}
+	// Only now, because the read may have waited out an election.
+	if status.Leader, err = conn.leader(ctx, m); err != nil {
+		return etcdclean.Status{}, err
 	}
 	if status.Members, err = conn.members(ctx); err != nil {
 		return etcdclean.Status{}, err

@@ -101,14 +101,26 @@ func (f *forwarder) open(ctx context.Context, pod reach.Pod, tlsConfig *tls.Conf
 	return c, nil
 }
 
-// upgrade cannot be cancelled, since client-go's dialers take no context; reach.First does not wait for it.
-func (f *forwarder) upgrade(pod reach.Pod) (httpstream.Connection, error) {
+// A boundTransport gives a context to client-go's dialers, which take none.
+type boundTransport struct {
+	ctx  context.Context
+	next http.RoundTripper
+}
+
+func (b boundTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	return b.next.RoundTrip(r.WithContext(b.ctx))
+}
+
+// upgrade can outlive ctx once a SPDY request has been sent; reach.First does not wait for it.
+func (f *forwarder) upgrade(ctx context.Context, pod reach.Pod) (httpstream.Connection, error) {
+	config := rest.CopyConfig(f.pods.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return boundTransport{ctx, next} })
 	u := f.pods.URL(pod, "portforward", nil)
-	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(u, f.pods.Config)
+	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(u, config)
 	if err != nil {
 		return nil, err
 	}
-	transport, upgrader, err := spdy.RoundTripperFor(f.pods.Config)
+	transport, upgrader, err := spdy.RoundTripperFor(config)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +130,7 @@ func (f *forwarder) upgrade(pod reach.Pod) (httpstream.Connection, error) {
 }
 
 func (f *forwarder) tunnel(ctx context.Context, pod reach.Pod) (net.Conn, error) {
-	session, err := f.upgrade(pod)
+	session, err := f.upgrade(ctx, pod)
 	if err != nil {
 		return nil, err
 	}

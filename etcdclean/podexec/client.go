@@ -72,7 +72,7 @@ func New(config Config) (*Client, error) {
 type route struct {
 	pod      reach.Pod
 	endpoint string
-	leader   etcdclean.ID // set by find
+	status   reply // set by find
 }
 
 func (r route) String() string { return fmt.Sprintf("%s to %s", r.pod, r.endpoint) }
@@ -93,17 +93,21 @@ func (c *Client) find(ctx context.Context, m etcdclean.Member) (route, error) {
 			routes = append(routes, route{pod: pod, endpoint: endpoint})
 		}
 	}
-	return reach.First(ctx, routes, func(ctx context.Context, r route) (route, error) {
-		statuses, err := query[[]endpointStatus](ctx, c, r, "endpoint", "status")
-		if err != nil {
-			return r, err
-		}
-		if len(statuses) != 1 {
-			return r, fmt.Errorf("etcdctl gave %d statuses for one endpoint", len(statuses))
-		}
-		r.leader = etcdclean.ID(statuses[0].Status.Leader)
-		return r, reach.Verify(m, statuses[0].Status.Header.MemberID)
+	return reach.First(ctx, routes, func(ctx context.Context, r route) (_ route, err error) {
+		r.status, err = c.status(ctx, r, m)
+		return r, err
 	}, nil)
+}
+
+func (c *Client) status(ctx context.Context, r route, m etcdclean.Member) (reply, error) {
+	statuses, err := query[[]endpointStatus](ctx, c, r, "endpoint", "status")
+	if err != nil {
+		return reply{}, err
+	}
+	if len(statuses) != 1 {
+		return reply{}, fmt.Errorf("etcdctl gave %d statuses for one endpoint", len(statuses))
+	}
+	return statuses[0].Status, reach.Verify(m, statuses[0].Status.Header.MemberID)
 }
 
 // Members implements [etcdclean.Client].
@@ -135,7 +139,7 @@ func (c *Client) members(ctx context.Context, r route, flags ...string) ([]etcdc
 func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Status, error) {
 	r, err := c.find(ctx, m)
 	if err != nil || m.Learner {
-		return etcdclean.Status{Leader: r.leader}, err
+		return etcdclean.Status{}, err
 	}
 	// Not `endpoint health`: that does not say who answered, and fails on an alarm that any member raised.
 	read, err := query[reply](ctx, c, r, "get", reach.ProbeKey, "--keys-only", "--consistency=l")
@@ -145,11 +149,17 @@ func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Statu
 	if err != nil {
 		return etcdclean.Status{}, fmt.Errorf("it answers, but failed a quorum read: %s: %w", r, err)
 	}
+	// The read may have waited out an election.
+	if r.status.Leader == 0 || r.status.Header.RaftTerm != read.Header.RaftTerm {
+		if r.status, err = c.status(ctx, r, m); err != nil {
+			return etcdclean.Status{}, fmt.Errorf("%s: %w", r, err)
+		}
+	}
 	members, err := c.members(ctx, r)
 	if err != nil {
 		return etcdclean.Status{}, fmt.Errorf("%s: %w", r, err)
 	}
-	return etcdclean.Status{Leader: r.leader, Members: members}, nil
+	return etcdclean.Status{Leader: etcdclean.ID(r.status.Leader), Members: members}, nil
 }
 
 // MoveLeader implements [etcdclean.Client].

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/remotecommand"
 
 	"github.com/providerkit/providerkit/etcdclean"
@@ -25,6 +26,7 @@ type (
 	reply struct {
 		Header struct {
 			MemberID uint64 `json:"member_id"`
+			RaftTerm uint64 `json:"raft_term"`
 		}
 		Leader uint64
 	}
@@ -85,7 +87,9 @@ func (c *Client) etcdctl(ctx context.Context, r route, args ...string) ([]byte, 
 	var stdout, stderr buffer
 	done := make(chan error, 1)
 	go func() {
-		done <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr})
+		// client-go logs errors for every stream that is cancelled, as the slower of two routes always is.
+		quiet := logr.NewContext(ctx, logr.Discard())
+		done <- executor.StreamWithContext(quiet, remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr})
 	}()
 	select {
 	case err = <-done:

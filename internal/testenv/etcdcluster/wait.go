@@ -1,0 +1,50 @@
+package etcdcluster
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+)
+
+const (
+	// Timeout is long enough for one healthy call on a heavily loaded machine, most of the time.
+	// Use it as etcdclean's Timeout, and retry with [Eventually].
+	Timeout = 5 * time.Second
+
+	patience = 4 * time.Minute
+)
+
+// Eventually calls try until it returns nil, and fails the test if that takes minutes.
+func Eventually(t testing.TB, what string, try func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Millisecond) {
+		err := try()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waiting for %s: %v", what, err)
+		}
+	}
+}
+
+// Together runs subtests all at once. They mostly wait, and t.Parallel would run only one for each core.
+func Together(t *testing.T, tests map[string]func(*testing.T)) {
+	var wg sync.WaitGroup
+	for name, test := range tests {
+		wg.Go(func() { t.Run(name, test) })
+	}
+	wg.Wait()
+}
+
+func bounded() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), Timeout)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
