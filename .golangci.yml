@@ -128,6 +128,7 @@ linters:
             - k8s.io/api/
             - k8s.io/apimachinery
             - k8s.io/client-go
+            - github.com/providerkit/providerkit/instances/kubevirt/internal/
             - kubevirt.io/api
             - go.yaml.in/yaml/v3
             - sigs.k8s.io/yaml

@@ -1,0 +1,111 @@
+package kubevirt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kubevirt/internal/translate"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// instanceIDLabel, on a Node, names its VM.
+const instanceIDLabel = "node.kubernetes.io/instance-id"
+
+// A Driver reads the VMs of one namespace. It is an [instances.Driver], and safe for concurrent use.
+type Driver struct {
+	cfg    Config
+	rules  translate.Rules
+	client *client
+	vms    collection[virtv1.VirtualMachine]
+	vmis   collection[virtv1.VirtualMachineInstance]
+	hosts  hosts
+	guests guests
+	sawVM  atomic.Bool // the namespace has held a VM since New
+}
+
+// New returns a driver. It does no I/O.
+func New(cfg Config) (*Driver, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("kubevirt config: %w", err)
+	}
+	cfg.REST = rest.CopyConfig(cfg.REST)
+	c, err := newClient(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("kubevirt config: %w", err)
+	}
+	path := "/apis/kubevirt.io/v1/namespaces/" + cfg.Namespace
+	return &Driver{
+		cfg:    cfg,
+		rules:  translate.Rules{Scheme: cfg.Scheme, Network: cfg.ManagementNetwork},
+		client: c,
+		vms:    collection[virtv1.VirtualMachine]{client: c, path: path + "/virtualmachines", name: (*virtv1.VirtualMachine).GetName},
+		vmis:   collection[virtv1.VirtualMachineInstance]{client: c, path: path + "/virtualmachineinstances", name: (*virtv1.VirtualMachineInstance).GetName},
+		hosts:  hosts{nodes: nodeCollection(c)},
+		guests: guests{client: c, namespace: cfg.Namespace},
+	}, nil
+}
+
+// Info implements [instances.Driver].
+func (d *Driver) Info() instances.Info {
+	// Rancher serves many clusters at one host, each under a path of its own.
+	endpoint := d.client.base.Host + strings.TrimRight(d.client.base.Path, "/")
+	// ComparableUUID stays off: a replacement VM can inherit the firmware UUID.
+	info := instances.Info{
+		Name:         d.cfg.Scheme + "/" + endpoint + "/" + d.cfg.Namespace,
+		Scheme:       d.cfg.Scheme,
+		Addresses:    d.cfg.Addresses,
+		AddressesFor: d.cfg.policyFor,
+	}
+	if d.cfg.harvester() {
+		info.Key, info.Hostname = harvesterKey, instances.HostnameNodeName
+	} else {
+		info.Key, info.Hostname = kubeVirtKey, instances.HostnameNone
+		info.NodeName = func(n instances.Node) string { return cmp.Or(n.Labels[instanceIDLabel], n.Name) }
+	}
+	return info
+}
+
+func harvesterKey(id providerid.ID) (string, error) {
+	h, err := providerid.ParseHarvester(id)
+	switch {
+	case err != nil:
+		return "", err
+	case h.UID.IsZero():
+		return nameKey(h.Name)
+	}
+	return h.UID.String(), nil
+}
+
+func kubeVirtKey(id providerid.ID) (string, error) {
+	k, err := providerid.ParseKubeVirt(id)
+	if err != nil {
+		return "", err
+	}
+	return nameKey(k.Name)
+}
+
+func nameKey(name string) (string, error) {
+	if name = strings.ToLower(name); !validName(name) {
+		return "", fmt.Errorf("no VM can be named %.300q", name)
+	}
+	return name, nil
+}
+
+// Count implements [instances.Counter].
+func (d *Driver) Count(ctx context.Context) (int, error) { return d.vms.count(ctx) }
+
+// Close drops the driver's idle connections. Every later call fails with [instances.ErrClosed].
+func (d *Driver) Close(ctx context.Context) error { return d.client.conns.Close(ctx) }
+
+// NICs returns the NICs of a VMI in the order of its networks, then the devices that the guest made,
+// which are marked as ignored. A NIC's Network is its Multus network as "namespace/name", or "pod".
+// A nil VMI, as of a stopped VM, has none.
+func NICs(vmi *virtv1.VirtualMachineInstance) []netconfig.NIC { return translate.NICs(vmi) }

@@ -1,0 +1,91 @@
+package kubevirt
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/providerkit/providerkit/internal/textfile"
+)
+
+// A kubeconfig is what the current context of one says.
+type kubeconfig struct {
+	source    string
+	rest      *rest.Config
+	namespace string
+}
+
+// withKubeconfig points c at the host cluster that read describes, now and before each request.
+func (c Config) withKubeconfig(read func() (kubeconfig, error)) (Config, error) {
+	first, err := read()
+	if err != nil {
+		return Config{}, err
+	}
+	c.REST, c.Namespace = first.rest, cmp.Or(c.Namespace, first.namespace)
+	if err := checkNamespace(c.Namespace); err != nil {
+		return Config{}, fmt.Errorf("%s: %w", first.source, err)
+	}
+	server := first.rest.Host
+	c.Credentials = func(context.Context) (Credentials, error) {
+		now, err := read()
+		if err != nil {
+			return Credentials{}, err
+		}
+		if now.rest.Host != server {
+			// Its token is not for the server that the driver talks to.
+			return Credentials{}, fmt.Errorf("%s now names another server, which takes a restart", now.source)
+		}
+		r := now.rest
+		return Credentials{Token: strings.TrimSpace(r.BearerToken), CertPEM: string(r.CertData), KeyPEM: string(r.KeyData), CAPEM: string(r.CAData)}, nil
+	}
+	return c, nil
+}
+
+func readKubeconfig(path string) (kubeconfig, error) {
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return kubeconfig{}, err
+	}
+	return parseKubeconfig(path, data)
+}
+
+func parseKubeconfig(source string, data []byte) (kubeconfig, error) {
+	raw, err := clientcmd.Load(data)
+	if err != nil {
+		return kubeconfig{}, fmt.Errorf("%s: not a valid kubeconfig: %s", source, safeCause(err))
+	}
+	current := raw.Contexts[raw.CurrentContext]
+	switch {
+	case current == nil:
+		return kubeconfig{}, fmt.Errorf("%s: want a kubeconfig whose current-context (%q) is among its contexts", source, raw.CurrentContext)
+	case raw.Clusters[current.Cluster] == nil || raw.Clusters[current.Cluster].Server == "":
+		return kubeconfig{}, fmt.Errorf("%s: clusters has no server for %q, which the current context names", source, current.Cluster)
+	case current.AuthInfo != "" && raw.AuthInfos[current.AuthInfo] == nil:
+		return kubeconfig{}, fmt.Errorf("%s: users has no %q, which the current context names", source, current.AuthInfo)
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*raw, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if err == nil {
+		err = rest.LoadTLSFiles(config)
+	}
+	switch {
+	case err != nil && strings.Contains(err.Error(), "proxy-url"):
+		// The cause quotes the URL, which can hold a password.
+		return kubeconfig{}, fmt.Errorf("%s: proxy-url is not an http, https or socks5 URL", source)
+	case err != nil:
+		return kubeconfig{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return kubeconfig{source: source, rest: config, namespace: cmp.Or(strings.TrimSpace(current.Namespace), "default")}, nil
+}
+
+var safeCauses = regexp.MustCompile(`line \d+: [a-z !]*[a-z]|duplicate name "[^"]*"|illegal base64 data|` +
+	`cannot unmarshal [a-z]+ into Go struct field [\w.-]+|no kind "\w*" is registered|mapping values are not allowed`)
+
+// safeCause returns the part of a parser's error that cannot hold a secret. Some quote the whole file.
+func safeCause(err error) string {
+	return cmp.Or(safeCauses.FindString(err.Error()), "it does not have that shape")
+}

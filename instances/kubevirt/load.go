@@ -1,0 +1,203 @@
+package kubevirt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/client-go/rest"
+
+	"github.com/providerkit/providerkit/internal/iprange"
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// LoadOptions holds what the two CCMs take from outside their config files.
+type LoadOptions struct {
+	// Environ is the environment, as from os.Environ. [LoadKubeVirtConfig] finds the API server there
+	// if its file names no kubeconfig.
+	Environ []string
+
+	// The rest are the flags of Harvester's CCM, for [LoadHarvesterConfig].
+
+	ManagementNetwork                    string   // --management-network; a bare name is in "default"
+	NodeIPCIDR                           string   // --node-ip-cidr: at most one CIDR or address of each family
+	NodeExcludeIPRanges                  []string // --node-exclude-ip-ranges; in force only with NodeIPCIDR
+	DisableAnnotationAlphaProvidedIPAddr bool     // --disable-annotation-alpha-provided-ip-addr
+	DisableVMIController                 bool     // --disable-vmi-controller
+}
+
+// ErrInstancesDisabled means that a KubeVirt config file sets instancesV2.enabled to false.
+// A CCM that also serves load balancers should then carry on without a driver.
+var ErrInstancesDisabled = errors.New("instancesV2.enabled is false, so this file asks for no Nodes to be managed")
+
+// LoadHarvesterConfig reads the cloud-config of Harvester's CCM, which is a kubeconfig for the host cluster.
+// The driver reads the file again before each request, so rotated credentials need no restart.
+func LoadHarvesterConfig(path string, opts LoadOptions) (Config, error) {
+	cfg := Config{
+		Scheme:                providerid.SchemeHarvester,
+		IgnoreNodeAnnotations: opts.DisableAnnotationAlphaProvidedIPAddr,
+		DisableGuestHostnames: opts.DisableVMIController,
+	}
+	var err error
+	if cfg.ManagementNetwork, err = parseNetwork(opts.ManagementNetwork); err != nil {
+		return Config{}, fmt.Errorf("--management-network: %w", err)
+	}
+	if cfg.Addresses.Internal.CIDRs, err = parseCIDRs(opts.NodeIPCIDR); err != nil {
+		return Config{}, fmt.Errorf("--node-ip-cidr: %w", err)
+	}
+	for _, entry := range textfile.List(strings.Join(opts.NodeExcludeIPRanges, ",")) {
+		if _, err := iprange.Parse(entry); err != nil {
+			return Config{}, fmt.Errorf("--node-exclude-ip-ranges: %w", err)
+		}
+		if len(cfg.Addresses.Internal.CIDRs) > 0 {
+			cfg.Addresses.External.Exclude = append(cfg.Addresses.External.Exclude, entry)
+		}
+	}
+	return cfg.withKubeconfig(func() (kubeconfig, error) { return readKubeconfig(path) })
+}
+
+func parseNetwork(name string) (string, error) {
+	if name = strings.TrimSpace(name); name == "" {
+		return "", nil
+	}
+	if !strings.Contains(name, "/") {
+		name = "default/" + name
+	}
+	return name, checkNetwork(name)
+}
+
+func parseCIDRs(list string) ([]netip.Prefix, error) {
+	var cidrs []netip.Prefix
+	for _, entry := range textfile.List(list) {
+		cidr, err := netip.ParsePrefix(entry)
+		if ip, ipErr := netip.ParseAddr(entry); ipErr == nil {
+			cidr, err = netip.PrefixFrom(ip, ip.BitLen()), nil
+		}
+		family := netconfig.FamilyOf(cidr.Addr())
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%q is not a CIDR or an address", entry)
+		case !cidr.Addr().IsGlobalUnicast():
+			return nil, fmt.Errorf("%q is loopback, link-local, multicast, broadcast or unspecified", entry)
+		case slices.ContainsFunc(cidrs, func(p netip.Prefix) bool { return netconfig.FamilyOf(p.Addr()) == family }):
+			return nil, fmt.Errorf("%q is a second %s entry; give one for each family", entry, family)
+		}
+		cidrs = append(cidrs, cidr)
+	}
+	return cidrs, nil
+}
+
+// kubeVirtFile is the part of KubeVirt's cloud-config that is not about load balancers.
+type kubeVirtFile struct {
+	kubeconfig, namespace string
+	enabled, topology     bool
+}
+
+// LoadKubeVirtConfig reads the cloud-config of KubeVirt's CCM, and the kubeconfig that it names.
+// The driver reads the kubeconfig again before each request, so rotated credentials need no restart.
+// If the file names none, the host cluster is the one that the process runs in.
+func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
+	file, err := readKubeVirtFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	cfg := Config{Scheme: providerid.SchemeKubeVirt, Namespace: file.namespace, DisableTopology: !file.topology}
+	switch {
+	case !file.enabled:
+		err = ErrInstancesDisabled
+	case file.kubeconfig == "":
+		cfg, err = cfg.inCluster(opts.Environ)
+	case isInline(file.kubeconfig):
+		cfg, err = cfg.withKubeconfig(func() (kubeconfig, error) {
+			current, err := readKubeVirtFile(path)
+			if err != nil {
+				return kubeconfig{}, err
+			}
+			return parseKubeconfig("kubeconfig", []byte(current.kubeconfig))
+		})
+	default:
+		if cfg, err = cfg.withKubeconfig(func() (kubeconfig, error) { return readKubeconfig(file.kubeconfig) }); err != nil {
+			err = fmt.Errorf("kubeconfig: %w", err)
+		}
+	}
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return cfg, nil
+}
+
+// isInline tells a kubeconfig's text from its path, which an error would quote.
+func isInline(value string) bool {
+	return strings.Contains(value, "\n") || strings.HasPrefix(value, "{")
+}
+
+func readKubeVirtFile(path string) (kubeVirtFile, error) {
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return kubeVirtFile{}, err
+	}
+	// Decoded key by key, so that an error can name the key and leave out the value.
+	var keys struct {
+		Kubeconfig  yaml.Node `yaml:"kubeconfig"`
+		Namespace   yaml.Node `yaml:"namespace"`
+		InstancesV2 struct {
+			Enabled  yaml.Node `yaml:"enabled"`
+			Topology yaml.Node `yaml:"zoneAndRegionEnabled"`
+		} `yaml:"instancesV2"`
+	}
+	if err := yaml.Unmarshal(data, &keys); err != nil {
+		return kubeVirtFile{}, fmt.Errorf("%s: want YAML with the keys kubeconfig, namespace and the section instancesV2: %s", path, safeCause(err))
+	}
+	file := kubeVirtFile{enabled: true, topology: true}
+	err = cmp.Or(
+		decodeKey(keys.Kubeconfig, &file.kubeconfig, "kubeconfig", "a path"),
+		decodeKey(keys.Namespace, &file.namespace, "namespace", "a name"),
+		decodeKey(keys.InstancesV2.Enabled, &file.enabled, "instancesV2.enabled", "true or false"),
+		decodeKey(keys.InstancesV2.Topology, &file.topology, "instancesV2.zoneAndRegionEnabled", "true or false"),
+	)
+	file.kubeconfig, file.namespace = strings.TrimSpace(file.kubeconfig), strings.TrimSpace(file.namespace)
+	if err == nil && file.namespace != "" {
+		err = checkNamespace(file.namespace)
+	}
+	if err != nil {
+		return kubeVirtFile{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+func decodeKey[T string | bool](node yaml.Node, into *T, key, want string) error {
+	if !node.IsZero() && node.Decode(into) != nil {
+		return fmt.Errorf("line %d: %s must be %s", node.Line, key, want)
+	}
+	return nil
+}
+
+// inCluster is rest.InClusterConfig over a given environment. The transport reads the token again each minute.
+func (c Config) inCluster(environ []string) (Config, error) {
+	env := map[string]string{}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	host, port := env["KUBERNETES_SERVICE_HOST"], env["KUBERNETES_SERVICE_PORT"]
+	switch {
+	case host == "" || port == "":
+		return Config{}, errors.New("kubeconfig is not set, and without KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT this is not a pod of the host cluster")
+	case c.Namespace == "":
+		return Config{}, errors.New("namespace must be set when kubeconfig is not")
+	}
+	const mount = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	c.REST = &rest.Config{
+		Host:            "https://" + net.JoinHostPort(host, port),
+		BearerTokenFile: mount + "token",
+		TLSClientConfig: rest.TLSClientConfig{CAFile: mount + "ca.crt"},
+	}
+	return c, nil
+}

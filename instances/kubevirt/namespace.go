@@ -1,0 +1,38 @@
+package kubevirt
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// checkEmptyNamespace returns nil if an empty listing can be believed. The API server gives the same
+// one for a namespace that is wrong or missing, so this one must have held a VM, and must still exist.
+func (d *Driver) checkEmptyNamespace(ctx context.Context) error {
+	if !d.sawVM.Load() {
+		return fmt.Errorf("no VM has been seen in the namespace %q, which may be the wrong one; if all its VMs are really gone, delete their Nodes by hand", d.cfg.Namespace)
+	}
+	namespaces := collection[metav1.PartialObjectMetadata]{client: d.client, path: "/api/v1/namespaces", name: (*metav1.PartialObjectMetadata).GetName}
+	found, err := namespaces.get(ctx, d.cfg.Namespace)
+	switch {
+	case found != nil, hasCode(err, http.StatusForbidden) && d.accountLivesInNamespace(ctx):
+		return nil
+	case err != nil:
+		return fmt.Errorf("the namespace %q holds no VM, and may not exist: %w", d.cfg.Namespace, err)
+	}
+	return fmt.Errorf("the namespace %q does not exist", d.cfg.Namespace)
+}
+
+// accountLivesInNamespace shows that the namespace exists without the right to read it: a service
+// account's token works only while the account does, and any account may ask who it is.
+func (d *Driver) accountLivesInNamespace(ctx context.Context) bool {
+	review, err := fetch[authenticationv1.SelfSubjectReview](ctx, d.client, request{
+		path: "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+		body: []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`),
+	})
+	return err == nil && strings.HasPrefix(review.Status.UserInfo.Username, "system:serviceaccount:"+d.cfg.Namespace+":")
+}
