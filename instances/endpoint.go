@@ -44,7 +44,7 @@ func (e *endpoint) usable(n Node, d demand) *read {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, reads := range []map[readKey]*read{e.cached, e.running} {
-		list, find := reads[readKey{method: methodList}], reads[readKey{method: methodFind, node: n.key()}]
+		list, find := reads[readKey{method: methodList}], reads[findKey(n)]
 		listServes, findServes := list.serves(&e.info, n, d), find.serves(&e.info, n, d)
 		if findServes && (!listServes || !find.began.Before(list.began)) {
 			return find

@@ -21,10 +21,17 @@ type readKey struct {
 	node   nodeKey // for Find
 }
 
+// findKey leaves out the providerID, so that the search that claims a Node still serves it afterwards.
+func findKey(n Node) readKey {
+	n.ProviderID = ""
+	return readKey{method: methodFind, node: n.key()}
+}
+
 // A read is one call to a driver, shared by all who need it.
 type read struct {
 	key       readKey
 	query     Query            // for Find
+	claim     string           // for Find: the Node's providerID at the time
 	unclaimed map[nodeKey]bool // for List: the unclaimed Nodes that existed when it began
 
 	began time.Time
@@ -45,7 +52,7 @@ func (r *read) serves(info *Info, n Node, d demand) bool {
 		// A listing from before a Node registered may show the VM that it replaced, under the same name.
 		return (info.AlwaysList || !d.proof) && (n.ProviderID != "" || r.unclaimed[n.key()])
 	}
-	return r.key.method == methodFind
+	return r.key.method == methodFind && (r.claim == n.ProviderID || (r.claim == "" && !d.proof))
 }
 
 // An outcome is what a driver returned.

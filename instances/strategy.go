@@ -56,7 +56,7 @@ func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand)
 		}
 		return t.start(ctx, &read{key: readKey{method: methodList}, unclaimed: known})
 	}
-	return t.start(ctx, &read{key: readKey{method: methodFind, node: n.key()}, query: t.query})
+	return t.start(ctx, &read{key: findKey(n), query: t.query, claim: n.ProviderID})
 }
 
 func (inv *Inventory) method(t target, n Node, d demand, nodes []Node) method {

@@ -3,9 +3,8 @@ package instancestest
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
+	"crypto/sha256"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"net/netip"
 	"slices"
@@ -119,9 +118,8 @@ func (f *Fake) NewDriver() (instances.Driver, error) { return f, nil }
 func (f *Fake) AddVM(name string, ips ...netip.Addr) (instances.Node, error) {
 	f.mu.Lock()
 	f.added++
-	var uuid providerid.UUID
-	binary.BigEndian.PutUint64(uuid[:], f.added)
-	binary.BigEndian.PutUint32(uuid[12:], crc32.ChecksumIEEE([]byte(f.info.Name)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", f.info.Name, f.added))
+	uuid := providerid.UUID(sum[:])
 	f.mu.Unlock()
 
 	id, err := providerid.New(f.info.Scheme, uuid.String())

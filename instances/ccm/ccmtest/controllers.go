@@ -1,0 +1,79 @@
+package ccmtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/controllers/node"
+	"k8s.io/cloud-provider/controllers/nodelifecycle"
+	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
+)
+
+// Options sets the controllers' periods. The defaults are upstream's.
+type Options struct {
+	MonitorPeriod time.Duration // between passes over the Nodes that are not Ready: 5 s
+	RefreshPeriod time.Duration // between passes over all Nodes' addresses: 5 min
+}
+
+// Controllers are the upstream controllers, running with one worker each as they do by default.
+type Controllers struct {
+	node    *node.CloudNodeController
+	factory informers.SharedInformerFactory
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start initialises cloud as the cloud-controller-manager does, and runs the controllers over it
+// until ctx is done or they are stopped.
+func (c *Cluster) Start(ctx context.Context, cloud cloudprovider.Interface, opts Options) (*Controllers, error) {
+	factory := informers.NewSharedInformerFactory(c.Client, 0)
+	nodes := factory.Core().V1().Nodes()
+	lifecycle, err := nodelifecycle.NewCloudNodeLifecycleController(nodes, c.Client, cloud, cmp.Or(opts.MonitorPeriod, 5*time.Second))
+	if err != nil {
+		return nil, err
+	}
+	cs := &Controllers{factory: factory}
+	if cs.node, err = node.NewCloudNodeController(nodes, c.Client, cloud, cmp.Or(opts.RefreshPeriod, 5*time.Minute), 1, 1); err != nil {
+		return nil, err
+	}
+
+	ctx, cs.cancel = context.WithCancel(ctx)
+	cloud.Initialize(clientBuilder{c.Client}, ctx.Done())
+	if user, ok := cloud.(cloudprovider.InformerUser); ok {
+		user.SetInformers(factory)
+	}
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+
+	metrics := controllermetrics.NewControllerManagerMetrics("ccmtest")
+	cs.running.Go(func() { cs.node.RunWithContext(ctx, metrics) })
+	cs.running.Go(func() { lifecycle.Run(ctx, metrics) })
+	return cs, nil
+}
+
+// Refresh makes one pass over all Nodes' addresses now.
+func (cs *Controllers) Refresh(ctx context.Context) error { return cs.node.UpdateNodeStatus(ctx) }
+
+// Stop ends the controllers, and closes the channel that the cloud provider was initialised with.
+func (cs *Controllers) Stop() {
+	cs.cancel()
+	cs.running.Wait()
+	cs.factory.Shutdown()
+}
+
+// A clientBuilder hands every controller the Cluster's client.
+type clientBuilder struct{ client kubernetes.Interface }
+
+var errNoConfig = errors.New("ccmtest has a client but no REST config")
+
+func (b clientBuilder) Client(string) (kubernetes.Interface, error) { return b.client, nil }
+func (b clientBuilder) ClientOrDie(string) kubernetes.Interface     { return b.client }
+func (b clientBuilder) Config(string) (*rest.Config, error)         { return nil, errNoConfig }
+func (b clientBuilder) ConfigOrDie(string) *rest.Config             { panic(errNoConfig) }

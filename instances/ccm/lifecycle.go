@@ -1,0 +1,114 @@
+package ccm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kube"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// InstanceExists implements cloudprovider.InstancesV2. Upstream deletes a Node at once on false,
+// so the answer is true, errors included, in every case but that of a VM proved gone.
+func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
+	n := kube.Node(node)
+	if c.inv.Ownership(n) == instances.Foreign {
+		if c.opts.Fallback != nil && n.ProviderID != "" {
+			return c.opts.Fallback.InstanceExists(ctx, node.DeepCopy())
+		}
+		return true, nil
+	}
+	cl, err := c.synced(ctx)
+	if err != nil {
+		return true, err
+	}
+
+	gone, err := c.inv.Gone(ctx, n)
+	if hold, ok := errors.AsType[*instances.HeldError](err); ok {
+		cl.notices.raise(ctx, node, lifecycleLoop, string(hold.Reason), hold.Error())
+		return true, nil
+	}
+	switch {
+	case isAmbiguous(err):
+		cl.notices.raise(ctx, node, lifecycleLoop, reasonAmbiguous, err.Error())
+		return true, nil
+	case err != nil:
+		return true, err
+	case !gone:
+		cl.notices.clear(node, lifecycleLoop)
+		return true, nil
+	case c.opts.ReportOnly:
+		if cl.notices.raise(ctx, node, lifecycleLoop, reasonDeletionSkipped, skippedMessage) {
+			c.metrics.deletions.WithLabelValues("reported").Inc()
+		}
+		return true, nil
+	}
+
+	if same, err := cl.unchanged(ctx, n); !same {
+		return true, err
+	}
+	c.metrics.deletions.WithLabelValues("allowed").Inc()
+	klog.FromContext(ctx).Info("The Node's VM is gone", "node", node.Name, "providerID", n.ProviderID)
+	return false, nil
+}
+
+const skippedMessage = "its VM is gone, and the Node would be deleted, but deletions are only reported"
+
+// unchanged reads n past every cache, since upstream deletes by name with no precondition.
+func (cl *cluster) unchanged(ctx context.Context, n instances.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	node, err := cl.client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if err != nil {
+		return false, fmt.Errorf("reading the Node again before its deletion: %w", err)
+	}
+	now := kube.Node(node)
+	return now.UID == n.UID && now.ProviderID == n.ProviderID && now.SystemUUID == n.SystemUUID &&
+		now.Ready == n.Ready && now.ReadyChanged.Equal(n.ReadyChanged), nil
+}
+
+// InstanceShutdown implements cloudprovider.InstancesV2. It is true only of a VM that is found stopped.
+func (c *Cloud) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
+	n := kube.Node(node)
+	m, err := instances.Match{}, instances.ErrNotManaged
+	if c.inv.Ownership(n) != instances.Foreign {
+		if _, err := c.synced(ctx); err != nil {
+			return false, err
+		}
+		m, err = c.inv.Lookup(ctx, n)
+	}
+	switch {
+	case err == nil:
+		return m.Instance.State == instances.Stopped, nil
+	case c.opts.Fallback != nil && notOurs(n, err):
+		return c.opts.Fallback.InstanceShutdown(ctx, node.DeepCopy())
+	case n.ProviderID == "" || !isFailure(err):
+		return false, nil
+	}
+	return false, err
+}
+
+func notOurs(n instances.Node, err error) bool {
+	return errors.Is(err, instances.ErrNotManaged) || (n.ProviderID == "" && errors.Is(err, instances.ErrNoMatch))
+}
+
+func isAmbiguous(err error) bool {
+	_, ambiguous := errors.AsType[*instances.AmbiguousError](err)
+	return ambiguous || errors.Is(err, instances.ErrInconclusive)
+}
+
+func isMiss(err error) bool {
+	return errors.Is(err, instances.ErrAbsent) || errors.Is(err, instances.ErrNoMatch)
+}
+
+// isFailure tells a platform that did not answer from an answer that found no single VM.
+func isFailure(err error) bool {
+	return !isMiss(err) && !isAmbiguous(err) && !errors.Is(err, instances.ErrNotManaged) &&
+		!errors.Is(err, providerid.ErrMalformed) && !errors.Is(err, instances.ErrInitializing)
+}

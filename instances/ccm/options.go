@@ -1,0 +1,49 @@
+package ccm
+
+import (
+	"k8s.io/client-go/kubernetes"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/component-base/metrics"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kube"
+)
+
+// Options configures a [Cloud]. The zero value works.
+type Options struct {
+	// Name is the provider's name. It defaults to Base's, else to "providerkit".
+	Name string
+	// Inventory tunes caching and deletion. Its Nodes field is ignored.
+	Inventory instances.Options
+
+	// ReportOnly records an event in place of each deletion. Setting the environment variable
+	// SKIP_NODE_DELETION, to any value, does the same.
+	ReportOnly bool
+
+	// ExtraLabels gives labels for a VM's Node, over those of the Instance itself. Both are kept
+	// current on initialised Nodes too: changed, and removed once they are no longer given.
+	ExtraLabels func(instances.Instance) map[string]string
+	// SyncTopology keeps the zone and region labels true after a VM migrates. Volumes that were
+	// provisioned in the old zone may then no longer match the Node.
+	SyncTopology bool
+
+	// Base is an existing cloud provider. It is initialised with the Cloud, and serves load
+	// balancers, routes and clusters. Its own Instances, InstancesV2 and Zones are not used.
+	Base cloudprovider.Interface
+	// LoadBalancer and Routes, if set, are served in place of Base's.
+	LoadBalancer cloudprovider.LoadBalancer
+	Routes       cloudprovider.Routes
+	// Fallback, if set, answers for foreign Nodes, and may claim those that no driver matches.
+	// It is never asked whether a Node without a providerID exists.
+	Fallback cloudprovider.InstancesV2
+
+	// Client reaches the cluster. If nil, Initialize builds one for the service account ClientName,
+	// which defaults to "cloud-controller-manager".
+	Client     kubernetes.Interface
+	ClientName string
+	// Secrets, if set, is given that client by Initialize.
+	Secrets *kube.Secrets
+
+	// RegisterMetrics is usually legacyregistry.Register. If nil, there are no metrics.
+	RegisterMetrics func(metrics.Registerable) error
+}

@@ -1,0 +1,6 @@
+// Package kube translates between Kubernetes and package instances.
+//
+// [Node] turns a Kubernetes Node into a question for an Inventory. [Addresses], [TopologyLabels] and
+// [LabelValue] turn the answer into what a Node holds. [Secrets] lets drivers read the Secrets and
+// ConfigMaps that their config files name.
+package kube
