@@ -1,0 +1,124 @@
+package powervs
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// A Driver reads the VMs of one workspace. It is safe for concurrent use.
+type Driver struct {
+	cfg   Config
+	urls  urls
+	iam   *iam
+	owned *http.Transport // nil if the transport is the caller's
+
+	workspace atomic.Pointer[string] // its GUID; nil until the name has been looked up
+	dhcpPause atomic.Pointer[pause]
+}
+
+var (
+	_ instances.Driver   = (*Driver)(nil)
+	_ instances.Closer   = (*Driver)(nil)
+	_ instances.Reporter = (*Driver)(nil)
+)
+
+// New returns a Driver. It does no I/O.
+func New(cfg Config) (*Driver, error) {
+	u, err := cfg.validate()
+	if err != nil {
+		return nil, fmt.Errorf("PowerVS config: %w", err)
+	}
+	d := &Driver{cfg: cfg, urls: u}
+	transport := cfg.Transport
+	if transport == nil {
+		d.owned = newTransport()
+		transport = d.owned
+	}
+	d.iam = newIAM(u.iam.String(), limit.Transport(transport, cfg.MaxReplyBytes), cfg.Credentials)
+	if cfg.WorkspaceID != "" {
+		d.workspace.Store(&cfg.WorkspaceID)
+	}
+	return d, nil
+}
+
+// Info implements [instances.Driver].
+func (d *Driver) Info() instances.Info {
+	scope := d.cfg.WorkspaceID
+	if scope == "" {
+		scope = d.cfg.AccountID + "/" + d.cfg.WorkspaceName
+	}
+	return instances.Info{
+		Name:       "powervs/" + d.urls.powerVS.Host + "/" + scope,
+		Scheme:     providerid.SchemePowerVS,
+		Key:        d.key,
+		AlwaysList: true,
+		Addresses:  d.cfg.Addresses,
+		AddressesFor: func(n instances.Node, in instances.Instance) netconfig.Policy {
+			return policyFor(d.cfg.Addresses, n, in)
+		},
+		Hostname: instances.HostnameNone,
+	}
+}
+
+// key leaves out the region and zone, which IBM's CCM and Cluster API provider can spell differently.
+// Until the workspace's GUID is known, every workspace could be ours.
+func (d *Driver) key(id providerid.ID) (string, error) {
+	// Before parsing, so that another workspace's broken ID is not ours to report.
+	if parts, ours := id.Segments(), d.workspace.Load(); ours != nil && len(parts) == 4 && parts[2] != "" && !strings.EqualFold(parts[2], *ours) {
+		return "", instances.ErrNotManaged
+	}
+	p, err := providerid.ParsePowerVS(id)
+	if err != nil {
+		return "", err
+	}
+	return keyOf(p.Workspace, p.Instance), nil
+}
+
+func keyOf(workspace, vm string) string { return strings.ToLower(workspace + "/" + vm) }
+
+// List returns every VM in the workspace. A failure to read DHCP leases is logged and is no error:
+// each NIC that needed them says so in its Ignored field.
+func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
+	a, err := d.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	vms, err := a.vms(ctx)
+	if hasStatus(err, http.StatusNotFound) {
+		err = fmt.Errorf("%w; check the workspace, its zone and the endpoint", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing VMs: %w", err)
+	}
+	leases, err := a.readLeases(ctx, unaddressedNetworks(vms))
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("listing VMs: %w", ctx.Err())
+	}
+	if err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot read DHCP leases; Nodes that depend on them keep their addresses", "workspace", a.workspace)
+	}
+	return toInstances(providerid.PowerVS{Region: d.cfg.Region, Zone: d.cfg.Zone, Workspace: a.workspace}, vms, leases)
+}
+
+// Find returns what [Driver.List] does: PowerVS has no search, and its 404 for a VM proves nothing.
+func (d *Driver) Find(ctx context.Context, _ instances.Query) ([]instances.Instance, error) {
+	return d.List(ctx)
+}
+
+// Close forgets the token and closes idle connections. Later calls fail with [instances.ErrClosed].
+func (d *Driver) Close(ctx context.Context) error {
+	if d.owned != nil {
+		defer d.owned.CloseIdleConnections()
+	}
+	return d.iam.tokens.Close(ctx)
+}

@@ -1,0 +1,120 @@
+package powervs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"gopkg.in/gcfg.v1"
+
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// LoadOptions is what IBM's cloud-controller-manager takes from outside its config file.
+type LoadOptions struct {
+	// Environ is the environment, as os.Environ gives it. Only IBMCLOUD_POWER_API_ENDPOINT is read.
+	Environ []string
+}
+
+const endpointVariable = "IBMCLOUD_POWER_API_ENDPOINT"
+
+// file is the part of IBM's file that concerns PowerVS. Keys match these names in any letter case.
+type file struct {
+	Global   struct{ Version string }
+	Provider struct {
+		AccountID, G2Credentials                                         string
+		PowerVSCloudInstanceID, PowerVSCloudInstanceName                 string
+		PowerVSRegion, PowerVSZone                                       string
+		PowerVSEndpointOverride, IAMEndpointOverride, RCEndpointOverride string
+	}
+}
+
+var fileKeys = fieldNames{
+	account: "[provider] accountID", region: "[provider] powerVSRegion", zone: "[provider] powerVSZone",
+	workspaceID: "[provider] powerVSCloudInstanceID", workspaceName: "powerVSCloudInstanceName",
+	powerVS: "[provider] powerVSEndpointOverride", iam: "[provider] iamEndpointOverride",
+	resourceController: "[provider] rcEndpointOverride",
+}
+
+// LoadConfig reads the config file of IBM's cloud-controller-manager, and refuses one that is not for
+// PowerVS. The API key file that it names is read later, before each request.
+func LoadConfig(path string, opts LoadOptions) (Config, error) {
+	text, err := textfile.ReadFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	var f file
+	// Sections and keys of other features come back as warnings.
+	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&f, string(text))); err != nil {
+		return Config{}, fmt.Errorf("%s: not a valid INI file: %w", path, err)
+	}
+	c, err := f.config(opts)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func (f file) config(opts LoadOptions) (Config, error) {
+	p := f.Provider
+	if p.PowerVSCloudInstanceID+p.PowerVSCloudInstanceName+p.PowerVSRegion+p.PowerVSZone == "" {
+		return Config{}, errors.New("[provider] has no PowerVS keys, and IBM's VPC and classic servers are not supported; " +
+			"set powerVSCloudInstanceID or powerVSCloudInstanceName, powerVSRegion and powerVSZone")
+	}
+	c := Config{
+		Credentials: keyFile(p.G2Credentials).read,
+		AccountID:   p.AccountID,
+		WorkspaceID: p.PowerVSCloudInstanceID, WorkspaceName: p.PowerVSCloudInstanceName,
+		Region: p.PowerVSRegion, Zone: p.PowerVSZone,
+		Endpoints: Endpoints{PowerVS: p.PowerVSEndpointOverride, IAM: p.IAMEndpointOverride, ResourceController: p.RCEndpointOverride},
+		// IBM's Nodes are IPv4, and repeat their internal address as external if they have no public one.
+		Addresses: netconfig.Policy{Families: []netconfig.Family{netconfig.IPv4}, Unmatched: netconfig.UnmatchedBoth},
+	}
+	names := fileKeys
+	if c.Endpoints.PowerVS == "" {
+		c.Endpoints.PowerVS, names.powerVS = getenv(opts.Environ, endpointVariable), "$"+endpointVariable
+	}
+	_, err := c.check(names)
+	errs := []error{err}
+	if p.G2Credentials == "" {
+		errs = append(errs, errors.New("[provider] g2Credentials is not set; it names the file that holds the API key"))
+	}
+	if v := f.Global.Version; v != "1.0.0" && v != "1.1.0" {
+		errs = append(errs, fmt.Errorf("[global] version is %.32q; want 1.0.0 or 1.1.0", v))
+	}
+	return c, errors.Join(errs...)
+}
+
+func getenv(environ []string, name string) string {
+	for _, entry := range environ {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// A keyFile is the path of a file that holds an API key and nothing else.
+type keyFile string
+
+func (f keyFile) read(context.Context) (Credentials, error) {
+	path := string(f)
+	text, err := textfile.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == path {
+		// This may be the key itself, so it is not quoted.
+		return Credentials{}, fmt.Errorf("g2Credentials must be the path of a file that holds the API key: %w", fs.ErrNotExist)
+	}
+	if err != nil {
+		return Credentials{}, fmt.Errorf("g2Credentials: %w", err)
+	}
+	key := strings.TrimSpace(string(text))
+	if key == "" || strings.ContainsFunc(key, unicode.IsSpace) || strings.ContainsAny(key, `{}"`) {
+		return Credentials{}, fmt.Errorf("g2Credentials: %s must hold the bare API key and nothing else", path)
+	}
+	return Credentials{APIKey: key}, nil
+}

@@ -1,0 +1,156 @@
+package powervstest
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	tokenLifetime  = time.Hour
+	catalogService = "abd259f0-9990-11e8-acc8-b9f54a8f1661"
+	catalogPlan    = "f165dd34-3a40-423b-9d95-e90a23f724dd"
+)
+
+// A reply is a status and a JSON body.
+type reply struct {
+	status int
+	body   []byte
+}
+
+func encode[T any](status int, body T) reply {
+	data, _ := json.Marshal(body) // the wire types always encode
+	return reply{status, data}
+}
+
+func refuse(status int, description string) reply {
+	return encode(status, map[string]string{"error": strings.ToLower(http.StatusText(status)), "description": description})
+}
+
+// A handler runs under the Server's lock.
+type handler func(*http.Request) reply
+
+func (s *Server) serve(h handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		answer := h(r)
+		s.mu.Unlock()
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(answer.status)
+		_, _ = w.Write(answer.body)
+	})
+}
+
+func (s *Server) routes() http.Handler {
+	const base = "GET /pcloud/v1/cloud-instances/{workspace}"
+	pcloud := func(h handler) http.Handler { return s.serve(s.needToken(s.needWorkspace(s.needCRN(h)))) }
+	mux := http.NewServeMux()
+	mux.Handle("POST /identity/token", s.serve(s.issueToken))
+	mux.Handle("GET /v2/resource_instances", s.serve(s.needToken(s.listResources)))
+	mux.Handle("GET /v1/workspaces/{workspace}", s.serve(s.needToken(s.needWorkspace(s.getWorkspace))))
+	mux.Handle(base+"/pvm-instances", pcloud(s.listVMs))
+	mux.Handle(base+"/pvm-instances/{id}", pcloud(s.getVM))
+	mux.Handle(base+"/services/dhcp", s.dhcpFaults.Wrap(pcloud(s.listDHCP), s.revokeTokens))
+	mux.Handle(base+"/services/dhcp/{id}", s.dhcpFaults.Wrap(pcloud(s.getDHCP), s.revokeTokens))
+	return mux
+}
+
+func (s *Server) needToken(next handler) handler {
+	return func(r *http.Request) reply {
+		if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !time.Now().Before(s.tokens[token]) {
+			return refuse(http.StatusUnauthorized, "the token is not valid")
+		}
+		return next(r)
+	}
+}
+
+func (s *Server) needWorkspace(next handler) handler {
+	return func(r *http.Request) reply {
+		if !strings.EqualFold(r.PathValue("workspace"), s.opts.WorkspaceID) {
+			return refuse(http.StatusNotFound, "the cloud instance could not be found")
+		}
+		return next(r)
+	}
+}
+
+func (s *Server) needCRN(next handler) handler {
+	return func(r *http.Request) reply {
+		if !strings.EqualFold(r.Header.Get("CRN"), s.crn()) {
+			return refuse(http.StatusForbidden, "the CRN is not that of the workspace")
+		}
+		return next(r)
+	}
+}
+
+// crn says "staging", as the SDK does for any host but IBM's own.
+func (s *Server) crn() string {
+	return fmt.Sprintf("crn:v1:staging:public:power-iaas:%s:a/%s:%s::", s.opts.Zone, accountID, s.opts.WorkspaceID)
+}
+
+func (s *Server) issueToken(r *http.Request) reply {
+	s.logins++
+	if r.PostFormValue("grant_type") != "urn:ibm:params:oauth:grant-type:apikey" || r.PostFormValue("apikey") != s.accepted {
+		return encode(http.StatusBadRequest, map[string]string{"errorCode": "BXNIM0415E", "errorMessage": "there is no such API key"})
+	}
+	token, expires := rand.Text(), time.Now().Add(tokenLifetime)
+	s.tokens[token] = expires
+	return encode(http.StatusOK, wireToken{Token: token, Type: "Bearer", ExpiresIn: int64(tokenLifetime.Seconds()), Expiration: expires.Unix()})
+}
+
+func (s *Server) listResources(r *http.Request) reply {
+	page := wireResources{Resources: []wireResource{}}
+	allows := func(filter, value string) bool {
+		return !r.URL.Query().Has(filter) || r.URL.Query().Get(filter) == value
+	}
+	if allows("name", workspaceName) && allows("guid", s.opts.WorkspaceID) && allows("resource_id", catalogService) && allows("resource_plan_id", catalogPlan) {
+		page.Count = 1
+		page.Resources = []wireResource{{GUID: s.opts.WorkspaceID, CRN: s.crn(), Name: workspaceName, Zone: s.opts.Zone, State: "active"}}
+	}
+	return encode(http.StatusOK, page)
+}
+
+func (s *Server) getWorkspace(*http.Request) reply {
+	return encode(http.StatusOK, wireWorkspace{
+		ID: s.opts.WorkspaceID, Name: workspaceName, Status: "active", Type: "off-premises",
+		Location:     map[string]string{"region": s.opts.Zone},
+		Capabilities: map[string]bool{"cloud-connections": false, "power-edge-router": true},
+	})
+}
+
+func (s *Server) listVMs(*http.Request) reply {
+	vms := make([]wireVM, len(s.vms))
+	for i, vm := range s.vms {
+		vms[i] = vm.wire(s.opts.WorkspaceID)
+	}
+	return encode(http.StatusOK, map[string][]wireVM{"pvmInstances": vms})
+}
+
+func (s *Server) getVM(r *http.Request) reply {
+	i := slices.IndexFunc(s.vms, func(vm *VM) bool { return vm.ID == r.PathValue("id") })
+	if i < 0 {
+		return refuse(http.StatusNotFound, "pvm-instance does not exist")
+	}
+	return encode(http.StatusOK, s.vms[i].wire(s.opts.WorkspaceID))
+}
+
+func (s *Server) listDHCP(*http.Request) reply {
+	servers := make([]wireDHCP, len(s.dhcpNetworks))
+	for i, network := range s.dhcpNetworks {
+		servers[i] = dhcpServerOf(network)
+	}
+	return encode(http.StatusOK, servers)
+}
+
+func (s *Server) getDHCP(r *http.Request) reply {
+	for _, network := range s.dhcpNetworks {
+		if server := dhcpServerOf(network); server.ID == r.PathValue("id") {
+			server.Leases = leasesOn(network, s.vms)
+			return encode(http.StatusOK, server)
+		}
+	}
+	return refuse(http.StatusNotFound, "the DHCP server does not exist")
+}
