@@ -101,22 +101,27 @@ func (g *guests) due(machines []*machine) []*machine {
 	return due
 }
 
-func (g *guests) ask(ctx context.Context, vmi *virtv1.VirtualMachineInstance) {
+func (g *guests) hostname(ctx context.Context, vmi string) (string, error) {
 	type agentInfo struct {
 		Hostname string `json:"hostname"`
 	}
 	info, err := fetch[agentInfo](ctx, g.client, request{
-		path: "/apis/subresources.kubevirt.io/v1/namespaces/" + g.namespace + "/virtualmachineinstances/" + vmi.Name + "/guestosinfo",
+		path: "/apis/subresources.kubevirt.io/v1/namespaces/" + g.namespace + "/virtualmachineinstances/" + vmi + "/guestosinfo",
 	})
 	if err != nil {
-		info = &agentInfo{}
+		return "", err
 	}
+	return info.Hostname, nil
+}
+
+func (g *guests) ask(ctx context.Context, vmi *virtv1.VirtualMachineInstance) {
+	hostname, err := g.hostname(ctx, vmi.Name)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.known == nil {
 		g.known = map[types.UID]guest{}
 	}
-	g.known[vmi.UID] = g.known[vmi.UID].answered(info.Hostname, err, time.Now())
+	g.known[vmi.UID] = g.known[vmi.UID].answered(hostname, err, time.Now())
 }
 
 // recall adds the hostnames that are known to the machines' NodeNames.

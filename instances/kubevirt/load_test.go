@@ -1,0 +1,142 @@
+package kubevirt_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/providerkit/providerkit/instances/kubevirt"
+)
+
+const kubeconfig = `apiVersion: v1
+kind: Config
+current-context: host
+clusters:
+- name: host
+  cluster:
+    server: https://127.0.0.1:1/k8s/clusters/c-1
+contexts:
+- name: host
+  context: {cluster: host, user: ccm, namespace: guests}
+users:
+- name: ccm
+  user:
+    token: hunter2
+`
+
+func write(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config")
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
+	windows := func(s string) string { return "\ufeff" + strings.ReplaceAll(s, "\n", "\r\n") }
+	named := "kubeconfig: " + write(t, windows(kubeconfig)) + "\n"
+	for _, c := range []struct {
+		name, scheme, text, namespace string
+		noTopology                    bool
+	}{
+		{"clean", harvester, kubeconfig, "guests", false},
+		{"Windows", harvester, windows(kubeconfig), "guests", false},
+		{"no namespace", harvester, strings.Replace(kubeconfig, ", namespace: guests", "", 1), "default", false},
+		{"load balancer keys", plain, windows(named + "loadBalancer:\n  enabled: false\ninfraLabels: {a: b}\ninstancesV2:\n"), "guests", false},
+		{"own namespace, no zones", plain, named + "namespace: other\ninstancesV2: {zoneAndRegionEnabled: no}\n", "other", true},
+		{"inline kubeconfig", plain, "kubeconfig: |\n  " + strings.ReplaceAll(kubeconfig, "\n", "\n  "), "guests", false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			cfg, err := load(c.scheme, write(t, c.text))
+			must(t, err)
+			creds, err := cfg.Credentials(t.Context())
+			must(t, err)
+			name := newDriver(t, cfg).Info().Name
+			if name != c.scheme+"/127.0.0.1:1/k8s/clusters/c-1/"+c.namespace || creds.Token != "hunter2" || cfg.DisableTopology != c.noTopology {
+				t.Errorf("got %s, %+v, DisableTopology %v", name, creds, cfg.DisableTopology)
+			}
+		})
+	}
+}
+
+func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
+	edit := func(old, text string) string { return strings.Replace(kubeconfig, old, text, 1) }
+	for _, c := range []struct{ scheme, text, want string }{
+		{harvester, "", "current-context"},
+		{harvester, "hunter2", "not a valid kubeconfig"},
+		{harvester, edit("current-context: host", "current-context: other"), `"other"`},
+		{harvester, edit("cluster: host,", "cluster: other,"), "no server"},
+		{harvester, edit("user: ccm,", "user: other,"), "users has no"},
+		{harvester, edit("guests", "Guests"), "namespace"},
+		{harvester, edit("    token", "\ttoken"), "line 14"},
+		{harvester, edit("hunter2", "[hunter2]"), "token"},
+		{harvester, edit("    server", "    proxy-url: ftp://me:hunter2@proxy\n    server"), "proxy-url"},
+		{harvester, kubeconfig + "- name: ccm\n  user: {token: hunter2}\n", `duplicate name "ccm"`},
+		{harvester, kubeconfig + strings.Repeat("#", 4<<20), "config file size"},
+		{plain, "", "KUBERNETES_SERVICE_HOST"},
+		{plain, "hunter2", "line 1"},
+		{plain, "kubeconfig: /no/such/file", "/no/such/file"},
+		{plain, "kubeconfig: |\n  users: hunter2\n  x: y\n", "not a valid kubeconfig"},
+		{plain, "kubeconfig: {token: hunter2}", "kubeconfig must be a path"},
+		{plain, "instancesV2:\n  enabled: maybe", "line 2: instancesV2.enabled must be true or false"},
+		{plain, "namespace: a/b", "namespace"},
+	} {
+		path := write(t, c.text)
+		_, err := load(c.scheme, path)
+		if wantError(t, err, path, c.want); err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error holds the token: %v", err)
+		}
+	}
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	path := write(t, kubeconfig)
+	for want, opts := range map[string]kubevirt.LoadOptions{
+		"--management-network":     {ManagementNetwork: "a/b/c"},
+		"--node-ip-cidr":           {NodeIPCIDR: "192.0.2.0/33"},
+		"second IPv4":              {NodeIPCIDR: "192.0.2.0/24,198.51.100.1"},
+		"loopback":                 {NodeIPCIDR: "127.0.0.0/8"},
+		"--node-exclude-ip-ranges": {NodeExcludeIPRanges: []string{"192.0.2.1, x"}},
+	} {
+		_, err := kubevirt.LoadHarvesterConfig(path, opts)
+		wantError(t, err, want)
+	}
+}
+
+func TestKubeVirtFileThatTurnsInstancesOff(t *testing.T) {
+	if _, err := load(plain, write(t, "instancesV2: {enabled: false}")); !errors.Is(err, kubevirt.ErrInstancesDisabled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestKubeVirtFileWithNoKubeconfigUsesThePodsAccount(t *testing.T) {
+	opts := kubevirt.LoadOptions{Environ: []string{"KUBERNETES_SERVICE_HOST=::1", "KUBERNETES_SERVICE_PORT=1"}}
+	cfg, err := kubevirt.LoadKubeVirtConfig(write(t, "namespace: guests"), opts)
+	if err != nil || cfg.REST.Host != "https://[::1]:1" || !strings.HasSuffix(cfg.REST.BearerTokenFile, "serviceaccount/token") {
+		t.Errorf("got %v, %v", cfg.REST, err)
+	}
+	_, err = kubevirt.LoadKubeVirtConfig(write(t, ""), opts)
+	wantError(t, err, "namespace must be set")
+}
+
+func TestAnotherServersTokenIsNotUsed(t *testing.T) {
+	path := write(t, kubeconfig)
+	cfg, err := load(harvester, path)
+	must(t, err)
+	must(t, os.WriteFile(path, []byte(strings.Replace(kubeconfig, "c-1", "c-2", 1)), 0o600))
+	_, err = cfg.Credentials(t.Context())
+	wantError(t, err, "another server")
+}
+
+func TestNewNamesEveryFault(t *testing.T) {
+	_, err := kubevirt.New(kubevirt.Config{ManagementNetwork: "vlan1"})
+	wantError(t, err, "Scheme", "REST", "namespace", "management network")
+
+	d := newDriver(t, kubevirt.Config{Scheme: plain, Namespace: "a", REST: &rest.Config{Host: "https://me:hunter2@127.0.0.1:1"}})
+	if got := d.Info().Name; got != "kubevirt/127.0.0.1:1/a" {
+		t.Errorf("the name is %q", got)
+	}
+}

@@ -1,0 +1,7 @@
+kubeconfig: testdata/harvester.kubeconfig
+namespace: tenant-a
+instancesV2:
+  enabled: true
+  zoneAndRegionEnabled: false
+loadBalancer:
+  creationPollInterval: 5
