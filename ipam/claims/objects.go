@@ -1,0 +1,157 @@
+package claims
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/providerkit/providerkit/ipam"
+)
+
+const (
+	claimResource   = "ipaddressclaims"
+	addressResource = "ipaddresses"
+	ipv6Suffix      = "-ipv6"
+	clusterLabel    = "cluster.x-k8s.io/cluster-name"
+	// ownerAnnotation marks a claim that has no owner reference, for want of a UID.
+	ownerAnnotation = "ipam.providerkit/owner"
+)
+
+type nameRef struct {
+	Name string `json:"name"`
+}
+
+type claim struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		ClusterName string  `json:"clusterName,omitempty"`
+		PoolRef     PoolRef `json:"poolRef"`
+	} `json:"spec"`
+	Status *struct {
+		AddressRef nameRef            `json:"addressRef"`
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status,omitempty"`
+}
+
+type address struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		ClaimRef nameRef `json:"claimRef"`
+		Address  string  `json:"address"`
+		Prefix   int     `json:"prefix"`
+		Gateway  string  `json:"gateway"`
+	} `json:"spec"`
+}
+
+// A machine is the owner of claims.
+type machine struct {
+	kind            schema.GroupVersionKind
+	namespace, name string
+	uid             types.UID
+}
+
+func (c *Client) machine(owner ipam.Owner) (machine, error) {
+	namespace, name, _ := strings.Cut(owner.Name, "/")
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return machine{}, fmt.Errorf("%w: owner %q is not a machine's namespace/name", ipam.ErrInvalid, owner.Name)
+	}
+	return machine{c.config.OwnerKind, namespace, name, types.UID(owner.UID)}, nil
+}
+
+func (m machine) String() string { return m.kind.Kind + "/" + m.name }
+
+// claimName is the machine's name and the suffix, with a hash in place of what does not fit.
+func (m machine) claimName(suffix string) string {
+	room := validation.DNS1123SubdomainMaxLength - len(suffix)
+	if len(m.name) <= room {
+		return m.name + suffix
+	}
+	sum := sha256.Sum256([]byte(m.name))
+	hash := fmt.Sprintf("-%x", sum[:5])
+	return strings.TrimRight(m.name[:room-len(hash)], ".-") + hash + suffix
+}
+
+func (m machine) newClaim(name string, pool PoolRef, cluster string) claim {
+	var cl claim
+	cl.Name, cl.Spec.PoolRef, cl.Spec.ClusterName = name, pool, cluster
+	cl.Annotations = map[string]string{ownerAnnotation: m.String()}
+	if cluster != "" {
+		cl.Labels = map[string]string{clusterLabel: cluster}
+	}
+	if m.uid != "" {
+		cl.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&metav1.ObjectMeta{Name: m.name, UID: m.uid}, m.kind)}
+	}
+	return cl
+}
+
+// owns returns nil if the claim is the machine's. One that the provider made before it
+// took up this package counts, by its owner reference.
+func (m machine) owns(cl claim) error {
+	for _, ref := range cl.OwnerReferences {
+		if schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() != m.kind.GroupKind() || ref.Name != m.name {
+			continue
+		}
+		if m.uid != "" && m.uid != ref.UID {
+			return fmt.Errorf("%w: it belongs to %s with UID %s, not %s", ipam.ErrOwnerConflict, m, ref.UID, m.uid)
+		}
+		return nil
+	}
+	if metav1.GetControllerOf(&cl) != nil || cl.Annotations[ownerAnnotation] != m.String() {
+		return fmt.Errorf("%w: it does not belong to %s; set Config.Suffix to use another name", ipam.ErrOwnerConflict, m)
+	}
+	return nil
+}
+
+// fulfilled returns nil if the claim names an address that may be used.
+func (cl claim) fulfilled() error {
+	pool := cl.Spec.PoolRef.Kind + " " + cl.Spec.PoolRef.Name
+	waiting := fmt.Errorf("%w: %s has yet to give it an address", ipam.ErrPending, pool)
+	switch {
+	case cl.DeletionTimestamp != nil:
+		return fmt.Errorf("%w: it is being deleted, and will be made again", ipam.ErrPending)
+	case cl.Status == nil:
+		return waiting
+	case cl.Status.AddressRef.Name != "":
+		return nil
+	}
+	for _, c := range cl.Status.Conditions {
+		if c.Type != "Ready" || c.Status != metav1.ConditionFalse {
+			continue
+		}
+		switch c.Reason {
+		case "PoolExhausted":
+			return fmt.Errorf("%w: %s: %s", ipam.ErrExhausted, pool, c.Message)
+		case "AllocationFailed":
+			return fmt.Errorf("%s failed to allocate: %s", pool, c.Message)
+		}
+		return fmt.Errorf("%w (%s: %s)", waiting, c.Reason, c.Message)
+	}
+	return waiting
+}
+
+func (a address) lease(cl claim, family ipam.Family) (ipam.Lease, error) {
+	controller := metav1.GetControllerOf(&a)
+	earlier := controller != nil && controller.Kind == "IPAddressClaim" && controller.UID != cl.UID
+	if earlier || a.Spec.ClaimRef.Name != cl.Name {
+		return ipam.Lease{}, fmt.Errorf("%w: IPAddress %s belongs to another claim, or an earlier one of this name", ipam.ErrPending, a.Name)
+	}
+	addr, err := netip.ParseAddr(a.Spec.Address)
+	lease := ipam.Lease{Address: netip.PrefixFrom(addr.Unmap(), a.Spec.Prefix), Pool: cl.Spec.PoolRef.Name}
+	if err == nil && a.Spec.Gateway != "" {
+		lease.Gateway, err = netip.ParseAddr(a.Spec.Gateway)
+	}
+	if err != nil || !lease.Address.IsValid() {
+		return ipam.Lease{}, fmt.Errorf("%w: IPAddress %s has address %q, prefix %d and gateway %q", ipam.ErrInvalid, a.Name, a.Spec.Address, a.Spec.Prefix, a.Spec.Gateway)
+	}
+	if family != 0 && (family == ipam.IPv4) != lease.Address.Addr().Is4() {
+		return ipam.Lease{}, fmt.Errorf("%w: pool %s gave %s, which is not %s; dual stack needs Config.IPv6Pool", ipam.ErrNoMatch, lease.Pool, addr, family)
+	}
+	return lease, nil
+}

@@ -1,0 +1,84 @@
+package configmap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/ipam"
+)
+
+type specText struct {
+	Network string      `yaml:"network,omitempty"`
+	Ranges  []rangeText `yaml:"ranges"`
+	Exclude []string    `yaml:"exclude,omitempty"`
+}
+
+type rangeText struct {
+	Subnet  string `yaml:"subnet"`
+	Start   string `yaml:"start,omitempty"`
+	End     string `yaml:"end,omitempty"`
+	Gateway string `yaml:"gateway,omitempty"`
+}
+
+func encodeSpec(spec ipam.Spec) (string, error) {
+	optional := func(a netip.Addr) string {
+		if !a.IsValid() {
+			return ""
+		}
+		return a.String()
+	}
+	text := specText{Network: spec.Network, Exclude: spec.Exclude}
+	for _, r := range spec.Ranges {
+		text.Ranges = append(text.Ranges, rangeText{r.Subnet.String(), optional(r.Start), optional(r.End), optional(r.Gateway)})
+	}
+	var out strings.Builder
+	enc := yaml.NewEncoder(&out)
+	enc.SetIndent(2)
+	err := errors.Join(enc.Encode(text), enc.Close())
+	return out.String(), err
+}
+
+// decodeSpec is strict, because a misspelt "exclude" would give out addresses that are in use.
+func decodeSpec(data string) (ipam.Spec, error) {
+	dec := yaml.NewDecoder(strings.NewReader(clean(data)))
+	dec.KnownFields(true)
+	var text specText
+	err := dec.Decode(&text)
+	for err == nil {
+		var more *specText
+		if err = dec.Decode(&more); more != nil {
+			err = errors.New("it has more than one YAML document")
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+
+	optional := func(s string) netip.Addr {
+		if s = strings.TrimSpace(s); s == "" {
+			return netip.Addr{}
+		}
+		a, addrErr := netip.ParseAddr(s)
+		err = cmp.Or(err, addrErr)
+		return a
+	}
+	spec := ipam.Spec{Network: strings.TrimSpace(text.Network), Exclude: text.Exclude}
+	for _, r := range text.Ranges {
+		subnet, subnetErr := netip.ParsePrefix(strings.TrimSpace(r.Subnet))
+		err = cmp.Or(err, subnetErr)
+		spec.Ranges = append(spec.Ranges, ipam.Range{Subnet: subnet, Start: optional(r.Start), End: optional(r.End), Gateway: optional(r.Gateway)})
+	}
+	if err != nil {
+		return ipam.Spec{}, fmt.Errorf("%w: key %q: %w", ipam.ErrInvalid, keySpec, err)
+	}
+	return spec, nil
+}
+
+func clean(text string) string { return string(textfile.Clean([]byte(text))) }

@@ -1,0 +1,188 @@
+package harvester
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/providerkit/providerkit/ipam"
+)
+
+// An ipPool is the part of an IPPool that we read. It is never written back whole.
+type ipPool struct {
+	Spec   poolSpec
+	Status *poolStatus
+	object *unstructured.Unstructured
+}
+
+type poolSpec struct {
+	Ranges   []poolRange `json:"ranges"`
+	Selector *selector   `json:"selector,omitempty"`
+}
+
+type selector struct {
+	Network string `json:"network"`
+}
+
+type poolStatus struct {
+	Total         int64             `json:"total"`
+	Available     int64             `json:"available"`
+	LastAllocated string            `json:"lastAllocated"`
+	Allocated     map[string]string `json:"allocated"`
+	History       map[string]string `json:"allocatedHistory"`
+}
+
+func decode(object *unstructured.Unstructured) (ipPool, error) {
+	var fields struct {
+		Spec   poolSpec    `json:"spec"`
+		Status *poolStatus `json:"status"`
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &fields); err != nil {
+		return ipPool{}, fmt.Errorf("%w: the object is not an IPPool: %w", ipam.ErrInvalid, err)
+	}
+	return ipPool{Spec: fields.Spec, Status: fields.Status, object: object}, nil
+}
+
+func (p ipPool) status() poolStatus { return *cmp.Or(p.Status, &poolStatus{}) }
+
+// parseAddr reads any spelling of an address, since people edit pools by hand.
+func parseAddr(s string) (netip.Addr, error) {
+	a, err := netip.ParseAddr(strings.TrimSpace(s))
+	return a.Unmap().WithZone(""), err
+}
+
+func (p ipPool) state() (ipam.State, error) {
+	state := ipam.State{Version: p.object.GetResourceVersion()}
+	state.Spec, state.Unusable = p.Spec.parse()
+	status := p.status()
+	if p.Status != nil {
+		state.Counters = &ipam.Counters{Total: status.Total, Available: status.Available}
+	}
+	if a, err := parseAddr(status.LastAllocated); err == nil {
+		state.Last = []netip.Addr{a}
+	}
+
+	owners := make(map[netip.Addr]string, len(status.Allocated))
+	for key, owner := range status.Allocated {
+		a, err := parseAddr(key)
+		other, twice := owners[a]
+		switch {
+		case err != nil:
+			// Whichever address was meant may be in use.
+			state.Unusable = fmt.Errorf("%w: key %q of status.allocated is not an address; correct or remove it", ipam.ErrInvalid, key)
+		case !twice:
+			owners[a] = owner
+			state.Held = append(state.Held, ipam.Entry{Addr: a, Owner: ipam.Owner{Name: owner}})
+		case other != owner:
+			return ipam.State{}, fmt.Errorf("%w: status.allocated has %s twice, in different spellings, for %q and %q; remove one",
+				ipam.ErrInvalid, a, min(owner, other), max(owner, other))
+		}
+	}
+	for key, owner := range status.History {
+		if a, err := parseAddr(key); err == nil {
+			state.Freed = append(state.Freed, ipam.Entry{Addr: a, Owner: ipam.Owner{Name: owner}})
+		}
+	}
+	if p.object.GetDeletionTimestamp() != nil {
+		state.Unusable = fmt.Errorf("%w: it is being deleted", ipam.ErrPoolNotFound)
+	}
+	return state, nil
+}
+
+// A patch is a JSON merge patch that applies to one version only.
+type patch struct {
+	Metadata struct {
+		ResourceVersion string            `json:"resourceVersion"`
+		Annotations     map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec   *poolSpec   `json:"spec,omitempty"`
+	Status statusPatch `json:"status,omitzero"`
+}
+
+// A statusPatch always carries the three fields that the CRD requires. A nil owner removes its key.
+type statusPatch struct {
+	Total         int64              `json:"total"`
+	Available     int64              `json:"available"`
+	LastAllocated string             `json:"lastAllocated"`
+	Allocated     map[string]*string `json:"allocated,omitempty"`
+	History       map[string]*string `json:"allocatedHistory,omitempty"`
+}
+
+func (p ipPool) patchFor(change ipam.Change) patch {
+	old := p.status()
+	var out patch
+	out.Metadata.ResourceVersion = p.object.GetResourceVersion()
+	out.Status = statusPatch{Total: old.Total, Available: old.Available, LastAllocated: old.LastAllocated}
+	if c := change.Counters; c != nil {
+		out.Status.Total, out.Status.Available = c.Total, c.Available
+	}
+	for _, a := range change.Last {
+		out.Status.LastAllocated = a.String()
+	}
+
+	changed := map[netip.Addr]bool{}
+	for _, e := range slices.Concat(change.Held, change.Freed) {
+		changed[e.Addr] = true
+	}
+	for _, a := range change.Forgotten {
+		changed[a] = true
+	}
+	out.Status.Allocated = mapPatch(old.Allocated, changed, change.Held)
+	out.Status.History = mapPatch(old.History, changed, change.Freed)
+	return out
+}
+
+// mapPatch removes every spelling of the changed addresses from old, and adds entries.
+func mapPatch(old map[string]string, changed map[netip.Addr]bool, entries []ipam.Entry) map[string]*string {
+	out := map[string]*string{}
+	for key := range old {
+		if a, err := parseAddr(key); err == nil && changed[a] {
+			out[key] = nil
+		}
+	}
+	for _, e := range entries {
+		out[e.Addr.String()] = &e.Owner.Name
+	}
+	return out
+}
+
+// maxEntryBytes keeps a pool clear of etcd's default limit of 1.5 MiB. Before it refuses
+// a write, the API server would silently drop every manager's managedFields to make it fit.
+const maxEntryBytes = 1_450_000
+
+// checkRoom refuses a patch that grows the pool past the limit. One that does not grow it always passes.
+func (p ipPool) checkRoom(change patch) error {
+	_, managed, _ := unstructured.NestedFieldNoCopy(p.object.Object, "metadata", "managedFields")
+	cost := func(key, owner string) int {
+		n := len(key) + len(owner) + len(`"":"",`)
+		if managed {
+			n += len(key) + len(`"f:":{},`)
+		}
+		return n
+	}
+	size, growth := 0, 0
+	measure := func(old map[string]string, edits map[string]*string) {
+		for key, owner := range old {
+			size += cost(key, owner)
+		}
+		for key, owner := range edits {
+			if was, ok := old[key]; ok {
+				growth -= cost(key, was)
+			}
+			if owner != nil {
+				growth += cost(key, *owner)
+			}
+		}
+	}
+	measure(p.status().Allocated, change.Status.Allocated)
+	measure(p.status().History, change.Status.History)
+	if growth > 0 && size+growth > maxEntryBytes {
+		return fmt.Errorf("%w: its entries would pass the limit of %d bytes; add another pool", ipam.ErrStoreFull, maxEntryBytes)
+	}
+	return nil
+}

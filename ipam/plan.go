@@ -1,0 +1,227 @@
+package ipam
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// A plan decides a batch of calls, without I/O. It edits the index as it goes,
+// so the index must be thrown away if the change is not committed.
+type plan struct {
+	*index
+	now      time.Time // zero if the store has no times
+	cooldown time.Duration
+
+	touched []netip.Addr
+	moved   []netip.Addr // cursors
+	added   int          // calls of take
+	force   bool         // write even if nothing changed
+}
+
+// find returns the lease that answers req, if the owner has one already.
+func (p *plan) find(req Request) (Lease, error) {
+	var found Entry
+	for _, a := range p.byOwner[req.Owner.Name] {
+		e := p.held[a]
+		if e.Owner.fencedFrom(req.Owner) {
+			return Lease{}, fmt.Errorf("%w: %s is held under that name by UID %s, not %s; release or reclaim it first",
+				ErrOwnerConflict, a, e.Owner.UID, req.Owner.UID)
+		}
+		if req.Family != 0 && req.Family != familyOf(a) {
+			continue
+		}
+		// Other programs may have left an owner several.
+		if !found.Addr.IsValid() || a == req.Address || (a.Less(found.Addr) && found.Addr != req.Address) {
+			found = e
+		}
+	}
+	if !found.Addr.IsValid() {
+		return Lease{}, nil
+	}
+	if req.Address.IsValid() && req.Address != found.Addr {
+		return Lease{}, fmt.Errorf("%w: it holds %s, and must release that to have %s", ErrOwnerConflict, found.Addr, req.Address)
+	}
+	lease, err := p.lease(found.Addr)
+	if err == nil {
+		p.fence(req.Owner)
+	}
+	return lease, err
+}
+
+// fence records the owner's UID on those of its entries that have none.
+func (p *plan) fence(owner Owner) {
+	if owner.UID == "" {
+		return
+	}
+	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
+		if p.held[a].Owner.UID == "" {
+			p.take(a, owner)
+		}
+	}
+}
+
+func (p *plan) lease(a netip.Addr) (Lease, error) {
+	r, ok := p.spec.rangeOf(a)
+	if !ok {
+		return Lease{}, cmp.Or(p.unusable, fmt.Errorf("%w: it still holds %s, but no subnet of the pool contains that; restore the subnet, or release it", ErrInvalid, a))
+	}
+	return Lease{Address: netip.PrefixFrom(a, r.Subnet.Bits()), Gateway: r.Gateway}, nil
+}
+
+func (p *plan) reserve(req Request) (Lease, error) {
+	if lease, err := p.find(req); err != nil || lease.Address.IsValid() {
+		return lease, err
+	}
+	a, err := p.choose(req)
+	if err != nil {
+		return Lease{}, err
+	}
+	p.fence(req.Owner)
+	if others := p.byOwner[req.Owner.Name]; req.Owner.UID == "" && len(others) > 0 {
+		// One fence covers all that a name holds.
+		req.Owner = p.held[others[0]].Owner
+	}
+	p.take(a, req.Owner)
+	return p.lease(a)
+}
+
+func sameNetwork(a, b string) bool { return a == "" || b == "" || a == b }
+
+func (p *plan) choose(req Request) (netip.Addr, error) {
+	switch {
+	case !sameNetwork(req.Network, p.spec.Network):
+		return netip.Addr{}, fmt.Errorf("%w: it is for network %q, not %q", ErrNoMatch, p.spec.Network, req.Network)
+	case p.unusable != nil:
+		return netip.Addr{}, p.unusable
+	case req.Address.IsValid():
+		return req.Address, p.available(req.Address, req.Owner)
+	}
+	family := cmp.Or(req.Family, familyOf(p.spec.Ranges[0].Subnet.Addr()))
+	if !p.hasFamily(family) {
+		return netip.Addr{}, fmt.Errorf("%w: it has no %s range", ErrNoMatch, family)
+	}
+	for _, a := range slices.Backward(p.byLastOwner[req.Owner.Name]) {
+		if familyOf(a) == family && p.offers(a) {
+			return a, nil
+		}
+	}
+	a, err := p.next(family)
+	if err == nil {
+		p.space(family).last = a
+		p.moved = append(slices.DeleteFunc(p.moved, func(m netip.Addr) bool { return familyOf(m) == family }), a)
+	}
+	return a, err
+}
+
+// next returns an unused address or, when there is none, the one that has been free the longest.
+func (p *plan) next(family Family) (netip.Addr, error) {
+	if a, ok := p.unused(p.space(family)); ok {
+		return a, nil
+	}
+	for el := p.history.Front(); el != nil; el = el.Next() {
+		e := el.Value.(Entry)
+		if familyOf(e.Addr) != family || !p.offers(e.Addr) {
+			continue
+		}
+		if p.cooling(e) {
+			return netip.Addr{}, fmt.Errorf("%w: %s (%s)", ErrExhausted, p.rangeSet(family), p.describeCooling(e))
+		}
+		return e.Addr, nil
+	}
+	return netip.Addr{}, fmt.Errorf("%w: %s", ErrExhausted, p.rangeSet(family))
+}
+
+func (p *plan) available(a netip.Addr, owner Owner) error {
+	if e, held := p.held[a]; held {
+		return fmt.Errorf("%w: %q holds %s", ErrAddressTaken, e.Owner.Name, a)
+	}
+	if !p.offers(a) {
+		return fmt.Errorf("%w: %s is a gateway, is excluded, or is outside range set %q", ErrNoMatch, a, p.rangeSet(familyOf(a)))
+	}
+	if el, ok := p.freed[a]; ok {
+		if e := el.Value.(Entry); e.Owner.Name != owner.Name && p.cooling(e) {
+			return fmt.Errorf("%w: %s", ErrAddressTaken, p.describeCooling(e))
+		}
+	}
+	return nil
+}
+
+func (p *plan) cooling(e Entry) bool {
+	return p.cooldown > 0 && p.now.Before(e.Since.Add(p.cooldown))
+}
+
+func (p *plan) describeCooling(e Entry) string {
+	return fmt.Sprintf("%s is cooling down until %s", e.Addr, e.Since.Add(p.cooldown).UTC().Format(time.RFC3339))
+}
+
+func (p *plan) release(owner Owner) {
+	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
+		if !p.held[a].Owner.fencedFrom(owner) {
+			p.free(a)
+		}
+	}
+}
+
+func (p *plan) take(a netip.Addr, owner Owner) {
+	p.hold(Entry{Addr: a, Owner: owner, Since: p.now})
+	p.touched = append(p.touched, a)
+	p.added++
+}
+
+func (p *plan) free(a netip.Addr) {
+	p.remember(Entry{Addr: a, Owner: Owner{Name: p.held[a].Owner.Name}, Since: p.now})
+	p.touched = append(p.touched, a)
+}
+
+// A shedding is how much history a write gives up to make room.
+type shedding int
+
+const (
+	shedNone shedding = iota
+	shedHalf
+	shedAll
+)
+
+// trim drops the oldest history. An entry that is cooling down goes only to make room.
+func (p *plan) trim(limit int, shed shedding) {
+	switch shed {
+	case shedHalf:
+		limit = min(limit, p.history.Len()/2)
+	case shedAll:
+		limit = 0
+	}
+	for p.history.Len() > limit {
+		e := p.history.Front().Value.(Entry)
+		if shed != shedAll && p.cooling(e) {
+			return
+		}
+		p.forget(e.Addr)
+		p.touched = append(p.touched, e.Addr)
+	}
+}
+
+func (p *plan) change() Change {
+	c := Change{Last: p.moved}
+	if p.unusable == nil {
+		c.Counters = new(p.counters())
+		if p.stored != nil {
+			p.stored = c.Counters
+		}
+	}
+	touched := append(p.touched, p.stale...)
+	p.stale = nil
+	slices.SortFunc(touched, netip.Addr.Compare)
+	for _, a := range slices.Compact(touched) {
+		if e, ok := p.held[a]; ok {
+			c.Held = append(c.Held, e)
+		} else if el, ok := p.freed[a]; ok {
+			c.Freed = append(c.Freed, el.Value.(Entry))
+		} else {
+			c.Forgotten = append(c.Forgotten, a)
+		}
+	}
+	return c
+}

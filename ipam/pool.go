@@ -1,0 +1,143 @@
+package ipam
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Options tune a [Pool]. The zero value works. Give all the writers of a pool the same ones.
+type Options struct {
+	// Cooldown keeps a freed address from all but its last owner for this long, so that stale
+	// ARP entries can expire. It needs a store that records times.
+	Cooldown time.Duration
+	// History is how many freed addresses are remembered, 1,024 by default.
+	// Those that are cooling down are kept beyond it.
+	History int
+	// IgnoreUIDs lets a store that cannot record UIDs take owners that have one, by Name alone.
+	// Without it they fail with [ErrUnsupported], so that no fence is dropped unnoticed.
+	IgnoreUIDs bool
+	// Timeout bounds one Reserve or Release, with its retries. The default is a minute.
+	Timeout time.Duration
+}
+
+// A Pool gives out the addresses of one [Store]. It is safe for concurrent use, and needs no closing.
+//
+// Keep one Pool for each store for as long as the process runs: it is what lets concurrent calls
+// share a write, and what remembers a write whose outcome is unknown.
+type Pool struct {
+	store   Store
+	info    StoreInfo
+	opts    Options
+	optsErr error
+
+	mu        sync.Mutex
+	queue     []*call
+	writing   bool
+	sightings map[sighting]time.Time
+
+	// These belong to whoever set writing.
+	index *index
+	doubt doubt
+}
+
+// NewPool returns a Pool over store. It does no I/O. If opts are invalid,
+// or need something that the store cannot record, Reserve says so.
+func NewPool(store Store, opts Options) *Pool {
+	p := &Pool{store: store, info: store.Info(), opts: opts, sightings: map[sighting]time.Time{}}
+	switch {
+	case opts.Cooldown < 0 || opts.History < 0 || opts.Timeout < 0:
+		p.optsErr = fmt.Errorf("%w: Cooldown, History and Timeout must not be negative", ErrInvalid)
+	case opts.Cooldown > 0 && !p.info.Times:
+		p.optsErr = fmt.Errorf("%w: the store cannot record times, which Options.Cooldown needs", ErrUnsupported)
+	}
+	if p.optsErr != nil {
+		// Releases go on.
+		p.opts = Options{IgnoreUIDs: opts.IgnoreUIDs}
+	}
+	p.opts.History = cmp.Or(p.opts.History, 1024)
+	p.opts.Timeout = cmp.Or(p.opts.Timeout, time.Minute)
+	return p
+}
+
+// Name returns the store's name for the pool.
+func (p *Pool) Name() string { return p.info.Name }
+
+// Reserve returns the address that the owner holds. Failing that it takes the chosen address, the
+// one that the owner last freed, the next unused one, or the one that has been free the longest.
+func (p *Pool) Reserve(ctx context.Context, req Request) (Lease, error) {
+	return p.request(ctx, req, (*plan).reserve)
+}
+
+// Lookup is like Reserve, but takes no address, and reports whether the owner has one.
+func (p *Pool) Lookup(ctx context.Context, req Request) (Lease, bool, error) {
+	lease, err := p.request(ctx, req, (*plan).find)
+	return lease, lease.Address.IsValid(), err
+}
+
+func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Request) (Lease, error)) (Lease, error) {
+	req, reqErr := req.normalized()
+	owner, ownerErr := p.admit(req.Owner)
+	if err := cmp.Or(p.optsErr, reqErr, ownerErr); err != nil {
+		return Lease{}, p.failure(err)
+	}
+	req.Owner = owner
+	lease, err := p.do(ctx, owner.Name, func(pl *plan) (Lease, error) { return decide(pl, req) })
+	if err != nil {
+		return Lease{}, p.failure(fmt.Errorf("address for %q: %w", owner.Name, err))
+	}
+	if lease.Address.IsValid() {
+		lease.Pool = p.info.Name
+		p.unsee(sighting{owner.Name, lease.Address.Addr()})
+	}
+	return lease, nil
+}
+
+// Release frees all that the owner holds, which in a pool that does not exist is nothing.
+func (p *Pool) Release(ctx context.Context, owner Owner) error {
+	owner, err := p.admit(owner)
+	if err != nil {
+		return p.failure(err)
+	}
+	_, err = p.do(ctx, owner.Name, func(pl *plan) (Lease, error) {
+		pl.release(owner)
+		return Lease{}, nil
+	})
+	if err != nil && !errors.Is(err, ErrPoolNotFound) {
+		return p.failure(fmt.Errorf("releasing %q: %w", owner.Name, err))
+	}
+	return nil
+}
+
+// admit returns the owner as the store will record it.
+func (p *Pool) admit(owner Owner) (Owner, error) {
+	if owner.UID != "" && !p.info.UIDs {
+		if !p.opts.IgnoreUIDs {
+			return owner, fmt.Errorf("%w: the store cannot record the UID of %q; leave it empty, or set Options.IgnoreUIDs", ErrUnsupported, owner.Name)
+		}
+		owner.UID = ""
+	}
+	return owner, owner.validate()
+}
+
+func (p *Pool) failure(err error) error { return fmt.Errorf("pool %s: %w", p.info.Name, err) }
+
+func (p *Pool) newPlan(x *index) *plan {
+	pl := &plan{index: x, cooldown: p.opts.Cooldown}
+	if p.info.Times {
+		pl.now = time.Now().UTC().Truncate(time.Millisecond)
+	}
+	return pl
+}
+
+// read returns a fresh index that is the caller's own.
+func (p *Pool) read(ctx context.Context) (*index, error) {
+	state, err := p.store.Load(ctx, "")
+	if err != nil {
+		return nil, p.failure(err)
+	}
+	return newIndex(state), nil
+}
