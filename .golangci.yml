@@ -79,6 +79,7 @@ linters:
             - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
+            - github.com/providerkit/providerkit/instances/vsphere/internal/
             - github.com/vmware/govmomi
             - go.yaml.in/yaml/v3
             - gopkg.in/gcfg.v1

@@ -1,0 +1,138 @@
+// Package connect keeps the sessions with one vCenter: one for SOAP and, once needed, one for REST.
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vapi/rest"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/internal/session"
+)
+
+// Credentials mirrors the public type, which documents it.
+type Credentials struct {
+	Username, Password                     string
+	SessionManagerURL, SessionManagerToken string
+}
+
+// Options says where a vCenter is and how to trust it.
+type Options struct {
+	Server        string // host, with a port or not
+	Credentials   func(context.Context) (Credentials, error)
+	Insecure      bool
+	CAFile        string
+	Thumbprint    string // as ParseThumbprint returns it
+	MaxReplyBytes int64
+}
+
+// A Conn hands out the session with one vCenter. It is safe for concurrent use.
+type Conn struct {
+	sessions session.Manager[Credentials, *Session]
+}
+
+// A Session is a SOAP login. No call through its Client succeeds with a nil response.
+type Session struct {
+	Client *vim25.Client
+
+	rest session.Manager[struct{}, *rest.Client]
+}
+
+// New returns a Conn that logs in when first used.
+func New(opts Options) *Conn {
+	c := &Conn{}
+	c.sessions.Credentials, c.sessions.Login, c.sessions.Logout = opts.Credentials, opts.login, logout
+	return c
+}
+
+// Borrow returns a Conn over the caller's clients, which it never logs in or out. restClient may be nil.
+func Borrow(client *vim25.Client, restClient *rest.Client) *Conn {
+	checked := *client
+	checked.RoundTripper = nonEmpty{client}
+	s := &Session{Client: &checked}
+	s.rest.Credentials = nothing[struct{}]
+	s.rest.Login = func(context.Context, struct{}) (*rest.Client, error) {
+		if restClient == nil {
+			return nil, errors.New("there is no REST client")
+		}
+		return restClient, nil
+	}
+	c := &Conn{}
+	c.sessions.Credentials = nothing[Credentials]
+	c.sessions.Login = func(context.Context, Credentials) (*Session, error) { return s, checkContent(client.ServiceContent) }
+	return c
+}
+
+func nothing[T comparable](context.Context) (none T, _ error) { return none, nil }
+
+// Do calls use with the session, and once more with a new one if vCenter no longer knows it.
+func (c *Conn) Do(ctx context.Context, use func(*Session) error) error {
+	return c.sessions.Do(ctx, soapExpired, use)
+}
+
+// Close logs out.
+func (c *Conn) Close(ctx context.Context) error { return c.sessions.Close(ctx) }
+
+// REST is [Conn.Do] for the REST API. Its session fails and expires apart from the SOAP one.
+func (s *Session) REST(ctx context.Context, use func(*rest.Client) error) error {
+	return s.rest.Do(ctx, restExpired, use)
+}
+
+func soapExpired(err error) bool { return HasFault[*types.NotAuthenticated](err) }
+
+func restExpired(err error) bool { return HasStatus(err, http.StatusUnauthorized) }
+
+// HasFault reports whether err is, or wraps, a vSphere fault of type F.
+func HasFault[F types.BaseMethodFault](err error) bool {
+	_, ok := AsFault[F](err)
+	return ok
+}
+
+// AsFault returns the vSphere fault of type F that err is or wraps.
+func AsFault[F types.BaseMethodFault](err error) (found F, ok bool) {
+	if err == nil {
+		return found, false
+	}
+	fault.In(err, func(f types.BaseMethodFault, _ string, _ []types.LocalizableMessage) bool {
+		found, ok = f.(F)
+		return ok
+	})
+	return found, ok
+}
+
+// HasStatus reports whether err is, or wraps, a REST reply with that status.
+func HasStatus(err error, status int) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if rest.IsStatusError(err, status) {
+			return true
+		}
+	}
+	return false
+}
+
+// nonEmpty refuses an envelope with neither a result nor a fault, which govmomi would dereference.
+type nonEmpty struct{ next soap.RoundTripper }
+
+func (n nonEmpty) RoundTrip(ctx context.Context, req, res soap.HasFault) error {
+	if err := n.next.RoundTrip(ctx, req, res); err != nil {
+		return err
+	}
+	if result := reflect.ValueOf(res).Elem().FieldByName("Res"); result.Kind() == reflect.Pointer && result.IsNil() {
+		return fmt.Errorf("the reply holds no %s", result.Type().Elem().Name())
+	}
+	return nil
+}
+
+func checkContent(c types.ServiceContent) error {
+	if c.SessionManager == nil || c.SearchIndex == nil || c.RootFolder.Value == "" {
+		return errors.New("its service content lacks a session manager, search index or root folder; is it a vCenter?")
+	}
+	return nil
+}

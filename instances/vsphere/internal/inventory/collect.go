@@ -1,0 +1,172 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/translate"
+	"github.com/providerkit/providerkit/internal/limit"
+)
+
+// pageSize is the most objects asked for in one reply. vCenter may send fewer.
+const pageSize = 1000
+
+// collect adds the whole result of specs to tree.
+func collect(ctx context.Context, c *vim25.Client, tree translate.Tree, specs ...types.PropertyFilterSpec) error {
+	collector := c.ServiceContent.PropertyCollector
+	first, err := methods.RetrievePropertiesEx(ctx, c, &types.RetrievePropertiesEx{
+		This: collector, SpecSet: specs, Options: types.RetrieveOptions{MaxObjects: pageSize},
+	})
+	if err != nil || first.Returnval == nil {
+		return err
+	}
+	var pager limit.Pager
+	for page := *first.Returnval; ; {
+		// vCenter may use one token for all of a result's pages, so they are told apart by content.
+		var identity strings.Builder
+		for _, content := range page.Objects {
+			identity.WriteString(content.Obj.Value + " ")
+			if err := add(tree, content); err != nil {
+				return err
+			}
+		}
+		if err := pager.Page(identity.String()); err != nil || page.Token == "" {
+			return err
+		}
+		next, err := methods.ContinueRetrievePropertiesEx(ctx, c, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
+		if err != nil {
+			return err
+		}
+		page = next.Returnval
+	}
+}
+
+func add(tree translate.Tree, content types.ObjectContent) error {
+	for _, missing := range content.MissingSet {
+		switch fault := missing.Fault.Fault.(type) {
+		case *types.NotAuthenticated:
+			// Without a session the call succeeds, and every object looks blank.
+			return soap.WrapVimFault(fault)
+		case *types.ManagedObjectNotFound:
+			if translate.Key(fault.Obj) == translate.Key(content.Obj) {
+				return nil
+			}
+		}
+	}
+	tree.Add(content)
+	return nil
+}
+
+// readVMs adds VMs and all that is above them to tree. It leaves out those that vCenter says are deleted.
+func readVMs(ctx context.Context, c *vim25.Client, tree translate.Tree, refs []translate.Ref) error {
+	refs = slices.DeleteFunc(slices.Clone(refs), func(ref translate.Ref) bool { return tree[ref] != nil })
+	for len(refs) > 0 {
+		err := collect(ctx, c, tree, filters(refs, translate.VMProperties, upward())...)
+		if fault, ok := connect.AsFault[*types.ManagedObjectNotFound](err); ok {
+			if i := slices.Index(refs, translate.Key(fault.Obj)); i >= 0 {
+				refs = slices.Delete(refs, i, i+1)
+				continue
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("reading %v: %w", refs, err)
+		}
+		if i := slices.IndexFunc(refs, func(ref translate.Ref) bool { return tree[ref] == nil }); i >= 0 {
+			return fmt.Errorf("reading %v: the reply leaves it out", refs[i])
+		}
+		break
+	}
+	return nil
+}
+
+// readMetadata adds cloud-init's metadata to the VMs whose choice of address it could change.
+func readMetadata(ctx context.Context, c *vim25.Client, tree translate.Tree, vms []*translate.Entity) error {
+	var objects []types.ObjectSpec
+	for _, vm := range vms {
+		if vm.HasRivalAddresses() {
+			objects = append(objects, types.ObjectSpec{Obj: vm.Ref})
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+	read := func(paths ...string) error {
+		return collect(ctx, c, tree, types.PropertyFilterSpec{
+			ObjectSet: objects, PropSet: []types.PropertySpec{{Type: translate.TypeVM, PathSet: paths}},
+			ReportMissingObjectsInResults: new(true),
+		})
+	}
+	err := read(translate.MetadataProperties...)
+	if connect.HasFault[*types.InvalidProperty](err) {
+		err = read("config.extraConfig")
+	}
+	if err != nil {
+		return fmt.Errorf("reading guestinfo: %w", err)
+	}
+	return nil
+}
+
+var errNoDatacenter = errors.New("missing datacenter")
+
+// datacenters returns the configured datacenters, or all. One that cannot be seen is an error.
+func (r *Reader) datacenters(ctx context.Context, c *vim25.Client) ([]translate.Datacenter, error) {
+	tree := translate.Tree{}
+	folders := []types.BaseSelectionSpec{step("children", translate.TypeFolder, "childEntity", "children")}
+	if err := collect(ctx, c, tree, filters([]translate.Ref{c.ServiceContent.RootFolder}, nil, folders)...); err != nil {
+		return nil, fmt.Errorf("listing datacenters: %w", err)
+	}
+	var chosen []translate.Datacenter
+	var seen []string
+	for _, e := range tree.All(translate.TypeDatacenter) {
+		dc, ok := tree.Datacenter(e.Ref)
+		if seen = append(seen, dc.Path); ok && r.covers(dc) {
+			chosen = append(chosen, dc)
+		}
+	}
+	for _, name := range r.opts.Datacenters {
+		if !slices.ContainsFunc(chosen, func(dc translate.Datacenter) bool { return dc.Is(name) }) {
+			return nil, fmt.Errorf("%w: %q does not exist, or the account may see only %q", errNoDatacenter, name, seen)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%w: the account sees none; check its permissions", errNoDatacenter)
+	}
+	return chosen, nil
+}
+
+func (r *Reader) covers(dc translate.Datacenter) bool {
+	return len(r.opts.Datacenters) == 0 || slices.ContainsFunc(r.opts.Datacenters, dc.Is)
+}
+
+// readAll reads some properties of every VM in the configured datacenters, and takes further steps from each.
+// It makes no view, so it leaves nothing behind in the session.
+func (r *Reader) readAll(ctx context.Context, c *vim25.Client, properties []string, further []types.BaseSelectionSpec) (translate.Tree, error) {
+	datacenters, err := r.datacenters(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var roots []translate.Ref
+	for _, dc := range datacenters {
+		roots = append(roots, dc.Ref)
+	}
+	tree := translate.Tree{}
+	if err := collect(ctx, c, tree, filters(roots, properties, downward(further))...); err != nil {
+		return nil, fmt.Errorf("listing VMs: %w", err)
+	}
+	folders := tree.All(translate.TypeFolder)
+	for _, dc := range datacenters {
+		if !slices.ContainsFunc(folders, func(f *translate.Entity) bool { return f.Parent == dc.Ref }) {
+			return nil, fmt.Errorf("listing VMs: the account cannot see into datacenter %q", dc.Path)
+		}
+	}
+	return tree, nil
+}

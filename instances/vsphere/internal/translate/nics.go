@@ -1,0 +1,107 @@
+package translate
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// NICs lists a guest's interfaces in device order, with the static addresses in extraConfig marked.
+func NICs(net []types.GuestNicInfo, extraConfig []types.BaseOptionValue) []netconfig.NIC {
+	net = slices.Clone(net)
+	// Unsigned, so that the -1 of a device with no virtual NIC comes last.
+	slices.SortStableFunc(net, func(a, b types.GuestNicInfo) int {
+		return cmp.Compare(uint32(a.DeviceConfigId), uint32(b.DeviceConfigId))
+	})
+	static := staticAddresses(extraConfig)
+	var nics []netconfig.NIC
+	for _, info := range net {
+		nic := netconfig.NIC{MAC: strings.ToLower(info.MacAddress), Network: info.Network, Addresses: addresses(info)}
+		if info.DeviceConfigId < 0 {
+			nic.Ignored = "it is on a device that the guest made"
+		}
+		rank(nic.Addresses, static)
+		nics = append(nics, nic)
+	}
+	return nics
+}
+
+// addresses joins the deprecated list, which every VMware Tools fills, with the detailed one.
+func addresses(info types.GuestNicInfo) []netconfig.Address {
+	var list []netconfig.Address
+	add := func(text string) *netconfig.Address {
+		ip, ok := parseIP(text)
+		if !ok {
+			return nil
+		}
+		if i := slices.IndexFunc(list, func(a netconfig.Address) bool { return a.IP == ip }); i >= 0 {
+			return &list[i]
+		}
+		list = append(list, netconfig.Address{IP: ip})
+		return &list[len(list)-1]
+	}
+	for _, text := range info.IpAddress {
+		add(text)
+	}
+	if info.IpConfig == nil {
+		return list
+	}
+	for _, detail := range info.IpConfig.IpAddress {
+		a := add(detail.IpAddress)
+		if a == nil {
+			continue
+		}
+		if detail.Origin == "linklayer" || detail.Origin == "random" {
+			a.Origin = netconfig.Autoconfigured
+		}
+		switch detail.State {
+		case "duplicate", "inaccessible", "invalid", "tentative":
+			a.Ignored = "the guest reports it as " + detail.State
+		}
+	}
+	return list
+}
+
+func parseIP(text string) (netip.Addr, bool) {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "/")
+	ip, err := netip.ParseAddr(text)
+	return ip.Unmap().WithZone(""), err == nil
+}
+
+// rank puts static addresses first, in their configured order, and makes all but the first of each
+// family secondary. That keeps a virtual IP, which comes later, from winning by being lower.
+func rank(list []netconfig.Address, static []netip.Addr) {
+	position := func(a netconfig.Address) uint { return uint(slices.Index(static, a.IP)) }
+	slices.SortStableFunc(list, func(a, b netconfig.Address) int { return cmp.Compare(position(a), position(b)) })
+	seen := map[netconfig.Family]bool{}
+	for i := range list {
+		a := &list[i]
+		if slices.Contains(static, a.IP) {
+			a.Origin = netconfig.Assigned
+		}
+		if family := netconfig.FamilyOf(a.IP); usable(*a) {
+			a.Secondary, seen[family] = seen[family], true
+		}
+	}
+}
+
+func usable(a netconfig.Address) bool { return a.Ignored == "" && a.IP.IsGlobalUnicast() }
+
+// HasRivalAddresses reports whether the VM has two usable addresses of one family.
+// Only then can it matter which are static.
+func (e *Entity) HasRivalAddresses() bool {
+	count := map[netconfig.Family]int{}
+	for _, nic := range NICs(e.Net, nil) {
+		for _, a := range nic.Addresses {
+			if nic.Ignored == "" && usable(a) {
+				count[netconfig.FamilyOf(a.IP)]++
+			}
+		}
+	}
+	return count[netconfig.IPv4] > 1 || count[netconfig.IPv6] > 1
+}

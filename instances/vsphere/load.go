@@ -1,0 +1,222 @@
+package vsphere
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
+	"github.com/providerkit/providerkit/internal/iprange"
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// LoadOptions is what cloud-provider-vsphere takes from outside its file.
+type LoadOptions struct {
+	// Secrets reads the Secrets that the file names. It is not called until a driver needs credentials.
+	Secrets instances.Secrets
+	// Environ is the environment, as from os.Environ. Nil means none.
+	Environ []string
+	// NodeLabels is the --node-labels flag.
+	NodeLabels map[string]string
+}
+
+// LoadConfig reads cloud-provider-vsphere's vsphere.conf, in INI or YAML, and returns a Config for
+// each vCenter. It uses no network and reads no Secret.
+func LoadConfig(path string, opts LoadOptions) ([]Config, error) {
+	if err := checkLabels(opts.NodeLabels); err != nil {
+		return nil, fmt.Errorf("--node-labels: %w", err)
+	}
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := parseConf(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	f.applyEnviron(opts.Environ)
+	configs, err := f.configs(opts)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return configs, nil
+}
+
+// An entry is one vCenter of the file.
+type entry struct {
+	Config
+	name   string
+	source credentialSource
+}
+
+func (f confFile) configs(opts LoadOptions) ([]Config, error) {
+	names := slices.Sorted(maps.Keys(f.vcenters))
+	if server := f.global["server"].text; server != "" && f.vcenters[server] == nil {
+		names = append(names, server)
+	}
+	if len(names) == 0 {
+		return nil, errors.New(`it names no vCenter; add [VirtualCenter "host"] in INI, vcenter.<name>.server in YAML, or a global server`)
+	}
+	var entries []entry
+	for _, name := range names {
+		e, err := f.entry(name)
+		if err != nil {
+			return nil, err
+		}
+		if err := e.source.check(); err != nil {
+			// A global server may only repeat one that has a section, and credentials, of its own.
+			if f.vcenters[name] == nil && slices.ContainsFunc(entries, func(o entry) bool { return o.Server == e.Server }) {
+				continue
+			}
+			return nil, fmt.Errorf("vCenter %q: %w", name, err)
+		}
+		entries = join(entries, e)
+	}
+
+	configs := make([]Config, len(entries))
+	for i, e := range entries {
+		if slices.ContainsFunc(entries, func(o entry) bool { return o.name != e.name && e.overlaps(o) }) {
+			e.Tenant = e.name
+		}
+		e.Credentials, e.Labels = e.source.reader(opts.Secrets), maps.Clone(opts.NodeLabels)
+		configs[i] = e.Config
+	}
+	return configs, nil
+}
+
+// join adds e, as part of an entry that sees the same VMs if there is one: two drivers would find each VM twice.
+func join(entries []entry, e entry) []entry {
+	i := slices.IndexFunc(entries, func(o entry) bool { return o.source == e.source && e.overlaps(o) })
+	if i < 0 {
+		return append(entries, e)
+	}
+	joined := entries[i]
+	if len(joined.Datacenters) == 0 || len(e.Datacenters) == 0 {
+		joined.Datacenters = nil
+	} else {
+		joined.Datacenters = slices.Compact(slices.Sorted(slices.Values(slices.Concat(joined.Datacenters, e.Datacenters))))
+	}
+	return join(slices.Delete(entries, i, i+1), joined)
+}
+
+func (e entry) overlaps(o entry) bool {
+	shared := slices.ContainsFunc(e.Datacenters, func(dc string) bool { return slices.Contains(o.Datacenters, dc) })
+	return strings.EqualFold(e.Server, o.Server) && (shared || len(e.Datacenters) == 0 || len(o.Datacenters) == 0)
+}
+
+func (f confFile) entry(name string) (entry, error) {
+	own := f.vcenters[name]
+	get := func(key string) setting { return cmp.Or(own[key], f.global[key]) }
+
+	server := cmp.Or(own["server"], setting{text: name, source: "the name of a vCenter with no server"})
+	if own == nil {
+		server = f.global["server"]
+	}
+	host, err := parseHost(server.text)
+	if err != nil {
+		return entry{}, server.blame(err)
+	}
+	port := setting{text: defaultPort}
+	for _, s := range []setting{f.global["port"], own["port"]} {
+		if s.text != "" && s.text != "0" {
+			port = s
+		}
+	}
+	if err := checkPort(port.text); err != nil {
+		return entry{}, port.blame(err)
+	}
+
+	e := entry{name: name, source: newCredentialSource(host, own, f.global)}
+	e.Server, e.Datacenters = net.JoinHostPort(host, port.text), textfile.List(get("datacenters").text)
+	if zone, region := f.labels["zone"].text, f.labels["region"].text; zone != "" && region != "" {
+		e.ZoneCategory, e.RegionCategory = zone, region
+	}
+	for _, s := range []setting{f.global["insecure-flag"], own["insecure-flag"]} {
+		insecure, err := parseBool(s.text)
+		if err != nil {
+			return entry{}, s.blame(err)
+		}
+		e.Insecure = e.Insecure || insecure
+	}
+	if !e.Insecure {
+		if err := e.setTrust(get("ca-file"), get("thumbprint")); err != nil {
+			return entry{}, err
+		}
+	}
+	e.Addresses, err = addressPolicy(get("ip-family"), f.nodes)
+	return e, err
+}
+
+func (c *Config) setTrust(caFile, thumbprint setting) (err error) {
+	c.CAFile = caFile.text
+	if err := connect.AddCAs(x509.NewCertPool(), c.CAFile); err != nil {
+		return caFile.blame(err)
+	}
+	if thumbprint.text != "" {
+		if c.Thumbprint, err = connect.ParseThumbprint(thumbprint.text); err != nil {
+			return thumbprint.blame(err)
+		}
+	}
+	return nil
+}
+
+func parseBool(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "f", "no", "n", "off", "0", "":
+		return false, nil
+	}
+	return false, fmt.Errorf("%.32q is neither true nor false", s)
+}
+
+// addressPolicy is cloud-provider-vsphere's: one address for each role and family, and the same one
+// for both roles if no rule matches.
+func addressPolicy(families setting, nodes section) (netconfig.Policy, error) {
+	p := netconfig.Policy{RequireAllFamilies: true, Unmatched: netconfig.UnmatchedBoth}
+	for _, text := range textfile.List(families.text) {
+		family, err := netconfig.ParseFamily(text)
+		if err != nil {
+			return p, families.blame(err)
+		}
+		if !slices.Contains(p.Families, family) {
+			p.Families = append(p.Families, family)
+		}
+	}
+	if len(p.Families) == 0 {
+		p.Families = []netconfig.Family{netconfig.IPv4}
+	}
+	var errs [2]error
+	p.Internal, errs[0] = addressRule("internal", nodes)
+	p.External, errs[1] = addressRule("external", nodes)
+	return p, errors.Join(errs[:]...)
+}
+
+func addressRule(role string, nodes section) (netconfig.Rule, error) {
+	cidrs, excluded := nodes[role+"-network-subnet-cidr"], nodes["exclude-"+role+"-network-subnet-cidr"]
+	rule := netconfig.Rule{OnePerFamily: true, Exclude: textfile.List(excluded.text)}
+	for _, text := range textfile.List(cidrs.text) {
+		cidr, err := netip.ParsePrefix(text)
+		if err != nil {
+			return rule, cidrs.blame(fmt.Errorf("%.64q is not a CIDR such as 192.0.2.0/24", text))
+		}
+		rule.CIDRs = append(rule.CIDRs, cidr.Masked())
+	}
+	for _, text := range rule.Exclude {
+		if _, err := iprange.Parse(text); err != nil {
+			return rule, excluded.blame(err)
+		}
+	}
+	if network := nodes[role+"-vm-network-name"].text; network != "" {
+		rule.Networks = []string{network}
+	}
+	return rule, nil
+}
