@@ -1,0 +1,108 @@
+package provision
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// facts are all that a plan rests on.
+type facts struct {
+	machine Machine
+	seen    Observation
+	retry   time.Duration
+
+	sourceErr, bootDataErr error
+}
+
+// A census sorts the observed VMs by whose they are.
+type census struct {
+	ours       []VM // marked as the machine's or, unmarked, with its providerID
+	disputed   []VM // with its providerID and another's mark
+	unreadable []VM
+	namesakes  []VM
+}
+
+func (f facts) census() (c census) {
+	for _, vm := range f.seen.VMs {
+		switch identified := f.identifies(vm); {
+		case vm.Owner != "" && vm.Owner != f.machine.Owner && !identified:
+			c.namesakes = append(c.namesakes, vm)
+		case vm.Instance.ProviderID.IsZero():
+			c.unreadable = append(c.unreadable, vm)
+		case vm.Owner == f.machine.Owner, vm.Owner == "" && identified:
+			c.ours = append(c.ours, vm)
+		case identified:
+			c.disputed = append(c.disputed, vm)
+		default:
+			c.namesakes = append(c.namesakes, vm)
+		}
+	}
+	return c
+}
+
+func (f facts) identifies(vm VM) bool { return f.machine.ProviderID != "" && vm.HasProviderID }
+
+func (f facts) running(step Step) bool {
+	return slices.ContainsFunc(f.seen.Tasks, func(t Task) bool { return t.Step == step && t.Failure == "" })
+}
+
+// attempt says whether to start a step now, and what its condition is to say either way.
+func (f facts) attempt(step Step, doing string) (start bool, reason, message string) {
+	if f.running(step) {
+		return false, ReasonInProgress, doing
+	}
+	var last *Task
+	for i, t := range f.seen.Tasks {
+		if t.Step == step && (last == nil || t.Age < last.Age) {
+			last = &f.seen.Tasks[i]
+		}
+	}
+	switch {
+	case last == nil:
+		return true, ReasonInProgress, doing
+	case last.Age < f.retry:
+		return false, ReasonTaskFailed, fmt.Sprintf("%s failed, and will be retried: %s", doing, last.Failure)
+	}
+	return true, ReasonInProgress, fmt.Sprintf("%s again, after: %s", doing, last.Failure)
+}
+
+func (f facts) disputeOver(vm VM) string {
+	return fmt.Sprintf("%s has this machine's providerID but is marked as %q's, not %q's, so it is left alone; mend the mark or the providerID",
+		describe(vm), vm.Owner, f.machine.Owner)
+}
+
+func cannotRead(vms []VM) string {
+	return fmt.Sprintf("%s could be this machine's, but the platform does not give its identity", describe(vms...))
+}
+
+func describe(vms ...VM) string {
+	names := make([]string, len(vms))
+	for i, vm := range vms {
+		names[i] = fmt.Sprintf("VM %q (%s)", vm.Instance.Name, vm.Instance.Ref)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " and ")
+}
+
+// problem returns what the platform says of one of the VM's conditions.
+func (vm VM) problem(kind string) (Problem, bool) {
+	some := slices.DeleteFunc(slices.Clone(vm.Problems), func(p Problem) bool { return p.Condition != kind })
+	if len(some) == 0 {
+		return Problem{}, false
+	}
+	return merge(some, kind), true
+}
+
+func (s Step) condition() string {
+	switch s {
+	case StepCreate:
+		return ConditionCreated
+	case StepBootData:
+		return ConditionBootData
+	case StepPowerOn, StepMarkStarted:
+		return ConditionPoweredOn
+	}
+	return ConditionDeleting
+}
