@@ -80,20 +80,25 @@ func settingsV2(n *yamltree.Node, nic netconfig.Interface) {
 	}
 	n.SetFilled("addresses", stringers(nic.Addresses))
 
-	routes := yamltree.NewList()
+	var routes, defaults []*yamltree.Node
 	for _, r := range nic.Routes {
 		// Old cloud-init crashes on "to: default", and makes ::/0 into ::/64. Only gateway6 suits old and new.
 		if r.To.Addr().Is6() && plainDefault(r) && !r.OnLink && sourceOf(nic, r) >= 0 {
 			n.Set("gateway6", via(r))
 			continue
 		}
-		routes.Items = append(routes.Items, yamltree.NewMap().
+		// The NetworkManager renderer can crash if a family's first route is a default with a metric.
+		list := &routes
+		if r.To.Bits() == 0 && r.Metric != 0 {
+			list = &defaults
+		}
+		*list = append(*list, yamltree.NewMap().
 			Set("to", yamltree.String(r.To.String())).
 			Set("via", via(r)).
 			SetIf(r.Metric != 0, "metric", yamltree.Int(r.Metric)).
 			SetIf(r.OnLink, "on-link", yamltree.Bool(true)))
 	}
-	n.SetFilled("routes", routes).SetFilled("nameservers", yamltree.NewMap().
+	n.SetFilled("routes", yamltree.NewList(append(routes, defaults...)...)).SetFilled("nameservers", yamltree.NewMap().
 		SetFilled("addresses", stringers(nic.DNS.Servers)).
 		SetFilled("search", yamltree.Strings(nic.DNS.Search)))
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# dhclient, dnsmasq, ip and unshare in .tools/dhcp. The tests run them in network namespaces of their own.
+# dhclient, dnsmasq, ip, flock and mount in .tools/dhcp. The tests run them in network namespaces of their own.
 source "$(dirname "$0")/../lib.sh"
 source "$(dirname "$0")/debian.bash"
 
@@ -8,8 +8,8 @@ dnsmasq=2.90
 
 if ! installed dhcp "$dhclient-$dnsmasq"; then
 	need_debian "The DHCP test bed"
-	debian_unpack_all bookworm dhcp "isc-dhcp-client=$dhclient*" "dnsmasq-base=$dnsmasq*" iproute2 util-linux
-	for program in sbin/dhclient usr/sbin/dnsmasq bin/ip usr/bin/unshare usr/bin/nsenter; do
+	debian_unpack_all bookworm dhcp "isc-dhcp-client=$dhclient*" "dnsmasq-base=$dnsmasq*" iproute2 util-linux mount
+	for program in sbin/dhclient usr/sbin/dnsmasq bin/ip bin/mount usr/bin/flock usr/bin/unshare; do
 		debian_wrap dhcp "$program"
 	done
 	mark_installed dhcp "$dhclient-$dnsmasq"

@@ -42,6 +42,7 @@ func Parse(data []byte) (*Node, *Error) {
 	} else if err != nil {
 		return nil, syntaxError(err, data)
 	}
+	// PyYAML refuses even an empty second document, so "---" on the last line counts.
 	if err := decoder.Decode(&second); err == nil {
 		return nil, &Error{second.Line, errors.New("a second YAML document starts here, and cloud-init reads files with only one")}
 	} else if !errors.Is(err, io.EOF) {

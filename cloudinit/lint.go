@@ -1,0 +1,160 @@
+package cloudinit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/internal/yamltree"
+)
+
+// A Finding is one trap in boot data. It quotes no value from the user-data.
+type Finding struct {
+	Rule    string // a stable name, such as "unquoted-mac"
+	Warning bool   // it may do no harm on some guests
+	Key     string // the key of the data that it is in
+	Part    int    // of a MIME message, from 1; otherwise 0
+	Line    int    // within the part, from 1; 0 if it is not about one line
+	Cause   string
+	Fix     string
+}
+
+func (f Finding) String() string {
+	where, level := f.Key, "error"
+	if f.Part > 0 {
+		where += fmt.Sprintf(" part %d", f.Part)
+	}
+	if f.Line > 0 {
+		where += fmt.Sprintf(" line %d", f.Line)
+	}
+	if f.Warning {
+		level = "warning"
+	}
+	return fmt.Sprintf("%s: %s: %s. Fix: %s. [%s]", where, level, f.Cause, f.Fix, f.Rule)
+}
+
+// LintOptions say what is known of the guest.
+type LintOptions struct {
+	// Wicked says that wicked manages the guest's network, as on SLES 15 and openSUSE Leap 15.
+	// It is also assumed if the user-data runs wicked.
+	Wicked bool
+}
+
+// Lint looks for the traps in existing boot data, which is a KubeVirt cloud-init Secret's data, a bootstrap
+// Secret's, or NoCloud files by name. Other keys are ignored. It returns nil if it finds none.
+func Lint(data map[string][]byte, opts LintOptions) []Finding {
+	l := linter{wicked: opts.Wicked}
+	var userKeys, networkKeys []string
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		l.key = key
+		switch folded := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(key)); folded {
+		case "userdata", "value":
+			l.spelling("userdata", "userData", "user-data", "value")
+			userKeys = append(userKeys, key)
+		case "networkdata", "networkconfig":
+			l.spelling("networkdata", "networkData", "network-config")
+			networkKeys = append(networkKeys, key)
+		}
+	}
+	if len(userKeys)+len(networkKeys) == 0 {
+		l.key = "userdata"
+		l.fail("secret-key", 0, "there is neither a userdata nor a networkdata key", "put the user-data under the key userdata")
+	}
+	for _, l.key = range userKeys {
+		l.userData(data[l.key])
+	}
+	for _, l.key = range networkKeys {
+		l.networkData(data[l.key])
+	}
+	slices.SortStableFunc(l.findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Part, b.Part), cmp.Compare(a.Line, b.Line))
+	})
+	return l.findings
+}
+
+type linter struct {
+	key      string
+	part     int
+	wicked   bool
+	dhclient bool // the user-data starts it
+	findings []Finding
+}
+
+func (l *linter) fail(rule string, line int, cause, fix string) {
+	l.findings = append(l.findings, Finding{Rule: rule, Key: l.key, Part: l.part, Line: line, Cause: cause, Fix: fix})
+}
+
+func (l *linter) warn(rule string, line int, cause, fix string) {
+	l.fail(rule, line, cause, fix)
+	l.findings[len(l.findings)-1].Warning = true
+}
+
+// located splits an error into its line, if it has one, and the rest.
+func located(err error) (line int, cause string) {
+	if e, ok := errors.AsType[*ParseError](err); ok {
+		return e.Line, e.Err.Error()
+	}
+	return 0, err.Error()
+}
+
+func (l *linter) spelling(right, camel string, others ...string) {
+	switch {
+	case l.key == right || slices.Contains(others, l.key):
+	case l.key == camel:
+		l.warn("secret-key", 0, "the key is in camel case, which some KubeVirt and Harvester releases ignore", "rename it to "+right)
+	default:
+		l.fail("secret-key", 0, "KubeVirt does not read a key of this spelling", "rename it to "+right)
+	}
+}
+
+var (
+	macPattern = regexp.MustCompile(`^[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5}$`)
+	base60     = regexp.MustCompile(`^[1-9][0-9_]*(:[0-5]?[0-9])+$`)
+)
+
+func (l *linter) networkData(data []byte) {
+	root, err := networkRoot(data)
+	if err != nil {
+		line, cause := located(err)
+		l.fail("network-syntax", line, cause, "mend the network-config, or remove the key to get DHCP")
+		return
+	}
+	network := cmp.Or(root.Get("network"), root)
+	if disabled(network) {
+		return
+	}
+	if l.dhclient {
+		l.fail("dhclient-with-networkdata", 0, "the user-data starts dhclient, and this has the guest's own client manage the NIC as well",
+			"remove this key, or stop starting dhclient")
+	}
+	if version := network.Get("version"); version != nil && version.Text == "2" && l.wicked {
+		l.warn("v2-on-wicked", version.Line, "guests with wicked are reported to get no network from network-config v2", "use version 1")
+	}
+	root.Walk("", func(key string, n *yamltree.Node) {
+		switch plain := n.Style == yamltree.Plain && n.Tag == ""; {
+		case plain && base60.MatchString(n.Text) && macPattern.MatchString(n.Text):
+			l.fail("unquoted-mac", n.Line, "cloud-init reads this unquoted MAC as a base-60 number, so no NIC matches", "put it in quotes")
+		case plain && base60.MatchString(n.Text):
+			l.fail("unquoted-address", n.Line, "cloud-init reads this unquoted address as a base-60 number", "put it in quotes")
+		case plain && macPattern.MatchString(n.Text):
+			l.warn("unquoted-mac", n.Line, "this MAC is unquoted, and one with only digits would be read as a number", "put it in quotes")
+		case key == "to" && n.Text == "::/0":
+			l.warn("default-route", n.Line, "on guests without netplan, old cloud-init makes this route into ::/64", "use version 1, or gateway6")
+		case key == "to" && n.Text == "default":
+			l.warn("default-route", n.Line, `"to: default" crashes old cloud-init on guests without netplan`, "write 0.0.0.0/0, or use gateway6 for IPv6")
+		}
+	})
+	_, err = readNetwork(root)
+	for _, err := range leaves(err) {
+		line, cause := located(err)
+		if errors.Is(err, errors.ErrUnsupported) {
+			l.warn("network-unchecked", line, cause+", so the rest was not fully checked", "check its spelling against cloud-init's manual")
+		} else {
+			l.fail("network-invalid", line, cause, "mend that line")
+		}
+	}
+}

@@ -1,0 +1,235 @@
+package cloudinit
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/mail"
+	"net/textproto"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/internal/yamltree"
+)
+
+func (l *linter) userData(data []byte) {
+	data, err := gunzip(data)
+	if err != nil {
+		l.fail("unreadable", 0, err.Error(), "store the user-data again, whole and within the limit")
+		return
+	}
+	if !isMIME(string(data)) {
+		l.document(data, "")
+		return
+	}
+	message, err := mail.ReadMessage(bytes.NewReader(data))
+	if err == nil {
+		err = l.entity(textproto.MIMEHeader(message.Header), message.Body, map[string]bool{}, 0)
+	}
+	if l.part = 0; err != nil {
+		// The parser's errors quote the message.
+		l.fail("mime", 0, "the MIME message is malformed or cut short", "make it again with a MIME library")
+	}
+}
+
+// entity checks a MIME message or one of its parts. lists holds the keys of the lists in earlier parts.
+func (l *linter) entity(header textproto.MIMEHeader, body io.Reader, lists map[string]bool, depth int) error {
+	contentType, params, _ := mime.ParseMediaType(header.Get("Content-Type"))
+	if strings.HasPrefix(contentType, "multipart/") {
+		if depth > 10 {
+			return errors.New("nested too deeply")
+		}
+		for parts := multipart.NewReader(body, params["boundary"]); ; {
+			p, err := parts.NextPart()
+			if err == io.EOF { //nolint:errorlint // a message cut short wraps EOF
+				return nil
+			}
+			if err == nil {
+				err = l.entity(p.Header, p, lists, depth+1)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+
+	l.part++
+	encoded := strings.EqualFold(header.Get("Content-Transfer-Encoding"), "base64")
+	if encoded {
+		body = base64.NewDecoder(base64.StdEncoding, body)
+	}
+	data, err := io.ReadAll(body)
+	if err != nil || bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
+		return err
+	}
+	if !encoded && bytes.ContainsFunc(data, func(r rune) bool { return r > 0x7f }) {
+		l.fail("mime-encoding", 0, "the part has non-ASCII text and is not in base64, so cloud-init drops or garbles it", "encode the part in base64")
+	}
+	tree := l.document(data, contentType)
+	if tree == nil {
+		return nil
+	}
+	ruled := header.Get("Merge-Type")+header.Get("X-Merge-Type") != "" || tree.Get(mergeKeys[0]) != nil || tree.Get(mergeKeys[1]) != nil
+	for _, f := range tree.Fields {
+		if lists[f.Key.Text] && !ruled {
+			l.fail("mime-merge", f.Key.Line, f.Key.Text+" replaces that of an earlier part", "give the part the header Merge-Type: "+appendRule)
+		}
+		lists[f.Key.Text] = lists[f.Key.Text] || len(f.Value.Items) > 0
+	}
+	return nil
+}
+
+var instanceVariable = regexp.MustCompile(`\{\{ *(ds\.|v1\.|local_hostname\b|instance_id\b)`)
+
+// document checks one text, and returns its tree if it is a cloud-config.
+func (l *linter) document(data []byte, contentType string) *yamltree.Node {
+	text := string(textfile.Clean(data))
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	if slices.ContainsFunc([]string{"\ufeff", "\xff\xfe", "\xfe\xff"}, func(bom string) bool { return bytes.HasPrefix(data, []byte(bom)) }) {
+		l.fail("bom", 1, "a byte order mark hides the header, so cloud-init ignores everything", "save it as UTF-8 without a byte order mark")
+	}
+	doc := newDocument("", text)
+	switch {
+	case doc.kind == unmarkedKind && contentType == "text/cloud-config":
+		doc.kind = configKind
+	case doc.kind == unmarkedKind && (contentType == "" || contentType == "text/plain" || doc.jinja):
+		l.missingHeader(text)
+		doc.kind = configKind // what else is wrong with it, if that is what it was meant to be
+		if doc.parse() != nil {
+			return nil
+		}
+	case doc.kind == scriptKind && !doc.jinja && bytes.Contains(data, []byte("\r\n")):
+		l.warn("crlf", 1, "the script has Windows line endings, which a shell takes as part of each line", "save it with LF line endings")
+	}
+	l.templating(doc, contentType)
+	if err := doc.parse(); err != nil {
+		line, cause := located(err)
+		l.fail("userdata-syntax", line, cause, "mend that line; cloud-init skips a document that it cannot read")
+		return nil
+	}
+	if doc.kind == scriptKind || doc.kind == boothookKind {
+		l.shell(doc.text, 1+doc.shift, true)
+	}
+	if doc.tree != nil {
+		l.cloudConfig(doc)
+	}
+	return doc.tree
+}
+
+func (l *linter) missingHeader(text string) {
+	if inner, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text)); err == nil {
+		if text, err := decode(inner); err == nil && newDocument("", text).kind != unmarkedKind {
+			l.fail("missing-header", 1, "the user-data is in base64 once too often, so cloud-init sees no header", "decode it once")
+			return
+		}
+	}
+	if strings.HasPrefix(strings.ToLower(text), "content-type:") {
+		l.fail("missing-header", 1, "the message has no MIME-Version header, so cloud-init ignores it", `add "MIME-Version: 1.0" to its headers`)
+		return
+	}
+	l.fail("missing-header", 1, "there is no header, so cloud-init ignores everything", `start it with the line "#cloud-config"`)
+}
+
+func (l *linter) templating(doc *document, contentType string) {
+	switch at := instanceVariable.FindStringIndex(doc.text); {
+	case doc.jinja && contentType == "text/cloud-config":
+		l.fail("jinja-header", 1, "a template typed text/cloud-config is not rendered", "type the part text/jinja2")
+	case !doc.jinja && contentType == "text/jinja2":
+		l.fail("jinja-header", 1, "a part typed text/jinja2 is dropped without the jinja line", `start it with the line "## template: jinja"`)
+	case !doc.jinja && at != nil && doc.kind != ignitionKind:
+		l.fail("jinja-header", 1+doc.shift+strings.Count(doc.text[:at[0]], "\n"),
+			"a jinja variable is used without the jinja header, so it stays as written", `make "## template: jinja" the first line`)
+	}
+}
+
+func (l *linter) cloudConfig(doc *document) {
+	if !doc.shapedByJinja() {
+		for _, key := range doc.tree.Repeats() {
+			l.fail("repeated-key", key.Line+doc.shift, "the key is repeated, and cloud-init keeps only the last", "join the two")
+		}
+	}
+	if n := doc.tree.Get("network"); n != nil {
+		l.fail("network-in-userdata", n.Line+doc.shift, "cloud-init takes no network-config from user-data", "move it to networkdata")
+	}
+	if err := refuseMetadataHostname(doc); err != nil && strings.EqualFold(l.key, "userdata") {
+		line, _ := located(err)
+		l.warn("jinja-hostname", line, "KubeVirt's NoCloud metadata has no ds.meta_data.hostname", "use ds.meta_data.local_hostname")
+	}
+	var files []string
+	if list := doc.tree.Get("write_files"); list != nil {
+		for _, file := range list.Items {
+			if path := file.Get("path"); path != nil {
+				files = append(files, path.Text)
+			}
+		}
+	}
+	for _, key := range []string{"bootcmd", "runcmd"} {
+		list := doc.tree.Get(key)
+		if list == nil {
+			continue
+		}
+		for _, command := range list.Items {
+			var words []string
+			command.Walk("", func(_ string, n *yamltree.Node) { words = append(words, n.Text) })
+			if command.Kind == yamltree.Map {
+				l.fail("command-is-map", command.Line+doc.shift, "a colon and a space make this command a map, and cloud-init then runs none of "+key, "put the command in quotes")
+			}
+			if script := l.shell(strings.Join(words, " "), command.Line+doc.shift, false); key == "bootcmd" && script != "" && slices.Contains(files, script) {
+				l.fail("dhclient-script", command.Line+doc.shift, "dhclient's script comes from write_files, which runs after bootcmd, so the first lease is never applied",
+					"create the script in bootcmd")
+			}
+		}
+	}
+}
+
+var (
+	// These match a program's name where a command starts: past a separator, a keyword or a wrapper.
+	commandStart = `(?:^|[;&|({]|\s-c\s|\b(?:then|do|else|if|until|while|exec|sudo|nohup|setsid|timeout\s+\w+)\s)[\s'"!]*(?:[\w/]*/)?`
+	dhclientCall = regexp.MustCompile(commandStart + `dhclient((?:\s(?:[<>]&|&>|[^;&|])*)?)(&&|&|[;|"']|$)`)
+	wickedCall   = regexp.MustCompile(commandStart + `(?:wicked|systemctl\s+(?:re)?start\s+wicked\w*)\b`)
+)
+
+// shell checks shell text that starts at line, and returns the script that it gives dhclient, if any.
+// Only in a whole document are the text's lines the file's.
+func (l *linter) shell(text string, line int, whole bool) (script string) {
+	if !strings.Contains(text, "dhclient") && !strings.Contains(text, "wicked") {
+		return ""
+	}
+	// A continued line is joined to the next, and the lines after it keep their numbers.
+	var pending string
+	for i, s := range strings.Split(text, "\n") {
+		if joined, continued := strings.CutSuffix(s, `\`); continued && len(pending) < 4096 {
+			pending += joined
+			continue
+		}
+		if s, pending = pending+s, ""; strings.HasPrefix(strings.TrimSpace(s), "#") {
+			continue
+		}
+		l.wicked = l.wicked || wickedCall.MatchString(s)
+		for _, call := range dhclientCall.FindAllStringSubmatch(s, -1) {
+			args := strings.Fields(strings.NewReplacer(`"`, " ", "'", " ").Replace(call[1]))
+			if slices.Contains(args, "-r") || slices.Contains(args, "-x") || slices.Contains(args, "--version") {
+				continue
+			}
+			l.dhclient = true
+			if at := slices.Index(args, "-sf"); at >= 0 && at+1 < len(args) {
+				script = args[at+1]
+			}
+			if slices.Contains(args, "-d") && call[2] != "&" {
+				at := line
+				if whole {
+					at += i
+				}
+				l.fail("dhclient-foreground", at, "dhclient -d stays in the foreground, so cloud-init never gets past it", "use -1 in place of -d")
+			}
+		}
+	}
+	return script
+}

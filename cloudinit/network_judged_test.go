@@ -1,0 +1,206 @@
+package cloudinit_test
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/internal/testenv"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+var (
+	addr     = netip.MustParseAddr
+	prefix   = netip.MustParsePrefix
+	versions = []cloudinit.NetworkVersion{cloudinit.V1, cloudinit.V2}
+)
+
+// flaws are what cloud-init itself loses or adds. docs/cloud-init.md lists them, and each must still be true.
+var flaws = []struct{ when, fact string }{
+	{`sles`, `lost .* (route|metric) `},
+	{`old v. network-manager`, `lost .* metric `},
+	{`old v. network-manager`, `added .* dhcp 6`},
+	{`old v2 (rhel|networkd)`, `lost .* metric `},
+	{`old v2 network-manager`, `lost .* route .*:.*/(48|0) `},
+	{`old v2 (rhel|networkd)`, `(lost|added) eth1 route ::/`},
+	{`old v1 rhel|new v2 rhel`, `(lost|added) eth1 metric 0.0.0.0/0`},
+	{`new v2 rhel`, `lost eth1 metric ::/0`},
+	{`v1 netplan`, `lost dyn0 route `},
+}
+
+func TestCloudInitRendersWhatWasIntended(t *testing.T) {
+	usual := netconfig.Static(prefix("192.0.2.10/24"), addr("192.0.2.1"), addr("192.0.2.53"))
+	onlyV6 := netconfig.Static(prefix("2001:db8::10/64"), addr("fe80::1"), addr("2001:db8::53"))
+	routed := netconfig.Dynamic("dyn0")
+	routed.Interfaces[0].Routes = []netconfig.Route{{To: prefix("10.0.0.0/8"), Via: addr("192.0.2.2")}}
+	configs := []netconfig.Config{
+		usual, must(usual.WithMACs("12:00:00:00:53:01")), onlyV6, netconfig.Dynamic("eth0", "eth1"), routed,
+		must(cloudinit.ParseNetwork(fixture("full.yaml"))),
+	}
+	seen, runs := map[int]bool{}, 0
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		runs++
+		for _, config := range configs {
+			for _, version := range versions {
+				data := must(cloudinit.RenderNetwork(config, version))
+				for _, guest := range guests {
+					when := fmt.Sprintf("%s v%d %s", j.age, version, guest)
+					got, want := rendered(j.ask(t, request{Action: "render", Guest: guest, Data: data, Strict: true})), intended(config)
+					for how, differences := range map[string][]string{"lost": want.minus(got), "added": got.minus(want)} {
+						for _, fact := range differences {
+							i := slices.IndexFunc(flaws, func(f struct{ when, fact string }) bool {
+								return regexp.MustCompile(f.when).MatchString(when) && regexp.MustCompile(f.fact).MatchString(how+" "+fact)
+							})
+							if seen[i] = true; i < 0 {
+								t.Errorf("%s: %s %s", when, how, fact)
+							}
+						}
+					}
+				}
+			}
+		}
+	})
+	for i, flaw := range flaws {
+		if runs == 2 && !seen[i] {
+			t.Errorf("cloud-init no longer has the flaw %v", flaw)
+		}
+	}
+}
+
+func TestCloudInitStacksBondsVLANsAndBridges(t *testing.T) {
+	config := must(cloudinit.ParseNetwork(fixture("full.yaml")))
+	slices.Reverse(config.Interfaces)
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		want := layout(j.ask(t, request{Action: "load", Data: fixture("full.yaml")}).Value)
+		for _, version := range versions {
+			data := must(cloudinit.RenderNetwork(config, version))
+			if diff := cmp.Diff(want, layout(j.ask(t, request{Action: "render", Guest: "netplan", Data: data, Strict: true}).Value)); diff != "" {
+				t.Errorf("v%d on netplan: %s", version, diff)
+			}
+			files := fmt.Sprint(j.ask(t, request{Action: "render", Guest: "sles", Data: data}).Files)
+			for _, want := range []string{"BONDING_SLAVE_1=eth4", "mode=802.3ad", "miimon=100", "ETHERDEVICE=bond0", "VLAN_ID=7", "BRIDGE_PORTS=eth5"} {
+				if !strings.Contains(files, want) {
+					t.Errorf("v%d on SLES lacks %s", version, want)
+				}
+			}
+			// The docs say that sysconfig ignores v1's spelling of this.
+			if strings.Contains(files, "lacp_rate=fast") != (version == cloudinit.V2) {
+				t.Errorf("v%d on SLES: the docs are wrong about the LACP rate", version)
+			}
+		}
+	})
+}
+
+func TestNetworkConfigPassesTheSchemas(t *testing.T) {
+	j := newJudge.start(t)
+	folders := []string{""}
+	if dir, ok := testenv.Corpus("cloud-init-schemas"); ok {
+		folders = append(folders, dir)
+	}
+	config := must(cloudinit.ParseNetwork(fixture("full.yaml")))
+	for _, folder := range folders {
+		for _, version := range versions {
+			data := must(cloudinit.RenderNetwork(config, version))
+			if folder == "" && version == cloudinit.V1 {
+				// The docs say that this release's schema lacks a DHCP subnet's metric.
+				data = regexp.MustCompile(` +metric: 300\n`).ReplaceAll(data, nil)
+			}
+			j.ask(t, request{Action: "schema", Schemas: folder, Data: data})
+		}
+		if j.try(t, request{Action: "schema", Schemas: folder, Data: []byte("{version: 1, config: [{type: physical}]}")}).Error == "" {
+			t.Error("the schema accepts a NIC without a name")
+		}
+	}
+}
+
+func TestOutsideFilesKeepTheirMeaningOrAreRefusedByKey(t *testing.T) {
+	names := []string{"testdata/full.yaml", "testdata/legacy.yaml"}
+	want := len(names)
+	if dir, ok := testenv.Corpus("network-config"); ok {
+		names, want = append(names, must(filepath.Glob(dir+"/*.yaml"))...), want+15
+	}
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		survivors := 0
+		for _, name := range names {
+			original := must(os.ReadFile(name))
+			config, err := cloudinit.ParseNetwork(original)
+			if err != nil {
+				if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `unsupported key "`) {
+					t.Errorf("%s is refused, but for no key: %v", name, err)
+				}
+				t.Logf("%s is refused: %.60s", filepath.Base(name), err)
+				continue
+			}
+			survivors++
+			for _, version := range versions {
+				own := strings.Contains(string(original), fmt.Sprint("version: ", version))
+				ours, err := cloudinit.RenderNetwork(config, version)
+				switch {
+				case err == nil && own:
+					sameMeaning(t, j, name, original, ours, guests...)
+				case err == nil:
+					sameMeaning(t, j, name, original, ours, "netplan")
+				case own || !errors.Is(err, errors.ErrUnsupported):
+					t.Errorf("%s as v%d: %v", name, version, err)
+				}
+			}
+		}
+		if t.Logf("%d of %d survive", survivors, len(names)); survivors < want {
+			t.Errorf("want %d", want)
+		}
+	})
+}
+
+// sameMeaning lets ours gain only the routes and DNS that cloud-init drops from the original.
+func sameMeaning(t *testing.T, j *judge, name string, original, ours []byte, guests ...string) {
+	t.Helper()
+	for _, guest := range guests {
+		before := j.try(t, request{Action: "render", Guest: guest, Data: original})
+		if before.Error != "" && guest != "netplan" {
+			continue
+		}
+		after := j.ask(t, request{Action: "render", Guest: guest, Data: ours})
+		want, got := rendered(before), rendered(after)
+		for _, fact := range want.minus(got) {
+			// Old cloud-init makes up the one, and for networkd copies a top-level route to NICs that cannot use it.
+			_, route, _ := strings.Cut(fact, " ")
+			if copied := guest == "networkd" && got["eth0 "+route] && want["eth0 "+route]; !copied && !strings.Contains(fact, "::/64") {
+				t.Errorf("%s on %s: lost %s", name, guest, fact)
+			}
+		}
+		for _, fact := range got.minus(want) {
+			words := strings.Fields(fact)
+			if !regexp.MustCompile(`^(dns|search) | (route|metric) `).MatchString(fact) || !strings.Contains(string(original), words[len(words)-1]) {
+				t.Errorf("%s on %s: added %s", name, guest, fact)
+			}
+		}
+		if diff := cmp.Diff(layout(before.Value), layout(after.Value)); diff != "" {
+			t.Errorf("%s on %s: %s", name, guest, diff)
+		}
+	}
+}
+
+// The docs warn of this.
+func TestV2DualStackDefaultMetricsCrashTheNetworkManagerRenderer(t *testing.T) {
+	j := newJudge.start(t)
+	config := netconfig.Config{Interfaces: []netconfig.Interface{{
+		Name:      "eth0",
+		Addresses: []netip.Prefix{prefix("192.0.2.10/24"), prefix("2001:db8::10/64")},
+		Routes:    []netconfig.Route{{To: prefix("::/0"), Via: addr("2001:db8::1"), Metric: 5}},
+	}}}
+	for _, version := range versions {
+		a := j.try(t, request{Action: "render", Guest: "network-manager", Data: must(cloudinit.RenderNetwork(config, version))})
+		if (a.Error != "") != (version == cloudinit.V2) {
+			t.Errorf("v%d: error %q", version, a.Error)
+		}
+	}
+}

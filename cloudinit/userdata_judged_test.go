@@ -1,0 +1,229 @@
+package cloudinit_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+const jinjaConfig = "## template: jinja\n#cloud-config\n"
+
+func snippets(texts ...string) (out []cloudinit.Snippet) {
+	for _, text := range texts {
+		out = append(out, cloudinit.Snippet{Data: []byte(text)})
+	}
+	return out
+}
+
+func eachMode(t *testing.T, test func(t *testing.T, j *judge, single bool)) {
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		t.Run("multipart", func(t *testing.T) { test(t, j, false) })
+		t.Run("single", func(t *testing.T) { test(t, j, true) })
+	})
+}
+
+func machine() cloudinit.Data {
+	return cloudinit.Data{
+		Bootstrap: fixture("bootstrap.yaml"),
+		Format:    cloudinit.CloudConfig,
+		Hostname:  "worker-1.example.com",
+		Additions: cloudinit.Additions{
+			Users:        []cloudinit.User{{Name: "ops", Groups: []string{"wheel"}, Shell: "/bin/sh", Sudo: "ALL=(ALL) NOPASSWD:ALL", SSHKeys: []string{"ssh-ed25519 AAAA ops: #1\n"}, PasswordHash: "$6$x$y"}},
+			SSHKeys:      []string{"ssh-ed25519 BBBB José"},
+			Packages:     []string{"jq"},
+			Files:        []cloudinit.File{{Path: "/etc/added", Content: []byte("${#a} {{.Id}}\n"), Mode: 0o600, Owner: "ops:ops", Defer: true}},
+			BootCommands: []cloudinit.Command{{"modprobe", "br_netfilter"}},
+			Commands:     []cloudinit.Command{{"added", "it's"}},
+			GuestAgent:   cloudinit.QEMUAgent,
+		},
+		Snippets: []cloudinit.Snippet{
+			{Data: []byte("#cloud-config\nruncmd: [after-1 größe]\nwrite_files: [{path: /etc/after, permissions: '0644', content: '{% x'}]")},
+			{Data: []byte("#cloud-config\nruncmd: [before-1]"), Before: true},
+			{Data: []byte(jinjaConfig + "runcmd:\n- \"after-2 {{ ds.meta_data['local-hostname'] }}\"\n")},
+			{Data: []byte("runcmd: [before-2]\npackages: [curl]\nwrite_files: [{path: /etc/before}]"), Before: true},
+		},
+	}
+}
+
+func TestCloudInitMergesEveryCommandAndFileInOrder(t *testing.T) {
+	eachMode(t, func(t *testing.T, j *judge, single bool) {
+		data := machine()
+		data.Single = single
+		out := must(data.UserData())
+		golden(t, map[bool]string{true: "single", false: "multipart"}[single], out)
+		got := j.ask(t, request{Action: "merge", Data: out, Strict: true})
+
+		want := `#!/bin/sh
+'systemctl' 'enable' '--now' 'qemu-guest-agent'
+'added' 'it'\''s'
+before-1
+before-2
+kubeadm join --config /run/kubeadm/kubeadm-join-config.yaml
+after-1 größe
+after-2 worker-1
+`
+		if diff := cmp.Diff(want, got.Files["runcmd"]); diff != "" {
+			t.Error(diff)
+		}
+		alone := j.ask(t, request{Action: "merge", Data: data.Bootstrap}).Value
+		delete(got.Value, "runcmd")
+		if diff := cmp.Diff(map[string]any{
+			"hostname": "worker-1", "fqdn": "worker-1.example.com",
+			"bootcmd":             []any{[]any{"modprobe", "br_netfilter"}},
+			"packages":            []any{"jq", "qemu-guest-agent", "curl"},
+			"ssh_authorized_keys": []any{"ssh-ed25519 BBBB José"},
+			"users": []any{"default", map[string]any{
+				"name": "ops", "groups": []any{"wheel"}, "shell": "/bin/sh", "sudo": "ALL=(ALL) NOPASSWD:ALL",
+				"ssh_authorized_keys": []any{"ssh-ed25519 AAAA ops: #1"}, "passwd": "$6$x$y", "lock_passwd": false,
+			}},
+			"write_files": []any{
+				map[string]any{"path": "/etc/added", "permissions": "0600", "owner": "ops:ops", "defer": true, "content": "${#a} {{.Id}}\n"},
+				map[string]any{"path": "/etc/before"},
+				list(alone["write_files"])[0],
+				map[string]any{"path": "/etc/after", "permissions": "0644", "content": "{% x"},
+			},
+		}, got.Value); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+// Each payload means, beside a snippet, what it means alone with the snippet's values added.
+func TestThePayloadKeepsItsMeaning(t *testing.T) {
+	payloads := map[string]string{
+		"YAML 1.1 scalars": "#cloud-config\nruncmd: [[chmod, 0644, f]]\nx: [yes, 1.10, 0o7, 22:22, 2024-01-02, '0644', ~, !!str 5, y]\ngroups: docker\n",
+		"null list":        "#cloud-config\nruncmd:\nntp:\n  servers:\n",
+		"null map":         "#cloud-config\nntp: ~\nruncmd: []",
+		"nested map":       "#cloud-config\nntp:\n  enabled: yes\n  servers: [a]\n",
+		"anchors":          "#cloud-config\nruncmd: &c\n- a\nbootcmd: *c\nm: &m {k: 1}\nn: {<<: *m, l: 2}\n",
+		"repeated key":     "#cloud-config\nruncmd: [lost]\nruncmd:\n- kept\n",
+		"document markers": "#cloud-config\n---\nruncmd:\n    - a # why\n...\n",
+		"indented":         "#cloud-config\n  runcmd:\n  - a\n",
+		"JSON":             "#cloud-config\n{\"runcmd\": [\"a\"]}",
+		"empty":            "#cloud-config\n{}\n",
+		"no last newline":  "#cloud-config\nruncmd:\n- |\n  a\n  b",
+		"kept newlines":    "#cloud-config\nruncmd:\n- |+\n  a\n\n\nx: >\n  folded\n  text\n",
+		"braces, no jinja": "#cloud-config\nruncmd:\n- echo ${#a} {{.Id}}\n",
+		"own merge rule":   "#cloud-config\nmerge_how: dict(replace)+list()\nruncmd:\n- a\n",
+		"unquoted jinja":   jinjaConfig + "x: {{ local_hostname }}\nruncmd: [{{ v1.distro }}, \"{{ ds.meta_data['hostname'] | upper }}\"]\n",
+		"jinja in a map":   jinjaConfig + "ntp:\n  pools: ['{{ \"it\" }}s', \"{{ v1['distro'] }}\"]\n",
+		"raw":              jinjaConfig + "runcmd:\n- {% raw %}echo ${#a} {{.Id}}{% endraw %} {{ v1.distro }}\n",
+		"comment":          jinjaConfig + "{# two\nlines #}\nruncmd:\n- a\n{# last #}\n",
+		"if in the list":   jinjaConfig + "runcmd:\n{% if v1.distro == 'sles' %}\n- zypper\n{% else %}\n- apt\n{% endif %}\n{% if false %}\nx: 1\n{% endif %}\n",
+		"if at the end":    jinjaConfig + "runcmd:\n- a {% if true %}b{% endif %}\n",
+		"for in a block":   jinjaConfig + "x: |\n  a\n{% for i in [1, 2] %}\n  {{ i }} {{ 'p\\nq' | indent(2) }}\n{% endfor %}\nruncmd:\n- a\n",
+	}
+	eachMode(t, func(t *testing.T, j *judge, single bool) {
+		for name, payload := range payloads {
+			for _, extra := range []string{"#cloud-config\nz: '{{ text }}'\n", jinjaConfig + "z: {{ v1.distro }}\n"} {
+				data := cloudinit.Data{Bootstrap: []byte(payload), Single: single, Snippets: []cloudinit.Snippet{
+					{Data: []byte("runcmd: [first]"), Before: true},
+					{Data: []byte(extra + "runcmd: [last]\nntp: {servers: [s]}\n")},
+				}}
+				out, err := data.UserData()
+				if err != nil {
+					t.Errorf("%s: %v", name, err)
+					continue
+				}
+				want := j.ask(t, request{Action: "merge", Data: data.Bootstrap}).Value
+				want["z"] = j.ask(t, request{Action: "merge", Data: []byte(extra)}).Value["z"]
+				want["runcmd"] = slices.Concat([]any{"first"}, list(want["runcmd"]), []any{"last"})
+				ntp := map[string]any{}
+				maps.Copy(ntp, object(want["ntp"]))
+				ntp["servers"], want["ntp"] = append(list(ntp["servers"]), "s"), ntp
+				if diff := cmp.Diff(want, j.ask(t, request{Action: "merge", Data: out}).Value); diff != "" {
+					t.Errorf("%s: %s\n%s", name, diff, out)
+				}
+				if !single && !strings.Contains(string(out), "\n\n"+payload+"\n--") {
+					t.Errorf("%s: multipart changed the payload", name)
+				}
+			}
+		}
+	})
+}
+
+func TestMultipartCarriesJinjaThatIsNotYetYAML(t *testing.T) {
+	data := cloudinit.Data{
+		Bootstrap: []byte(jinjaConfig + "{% if v1.distro == 'sles' %}runcmd: [a]\n{% else %}\n- b\n{% endif %}\ntimezone: UTC\n"),
+		Snippets:  snippets("runcmd: [c]\ntimezone: CET"),
+	}
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		got := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Value
+		if diff := cmp.Diff(map[string]any{"runcmd": []any{"a", "c"}, "timezone": "UTC"}, got); diff != "" {
+			t.Error(diff)
+		}
+	})
+	data.Single = true
+	_, err := data.UserData()
+	wantError(t, err, "single document", "bootstrap: line")
+}
+
+func TestScriptsRunInTheStatedOrder(t *testing.T) {
+	data := cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [join]\n"), Snippets: []cloudinit.Snippet{
+		{Data: []byte("#!/bin/sh\r\nthird\r\n")}, {Data: []byte("#!/bin/sh\nfirst\n"), Before: true}, {Data: []byte("#!/bin/sh\nfourth é\n")},
+	}}
+	eachMode(t, func(t *testing.T, j *judge, single bool) {
+		data.Single = single
+		got := j.ask(t, request{Action: "merge", Data: must(data.UserData()), Strict: true})
+		var all string
+		for _, name := range slices.Sorted(maps.Keys(got.Files)) {
+			all += got.Files[name]
+		}
+		for _, file := range list(got.Value["write_files"]) {
+			all = strings.Replace(all, "'"+text(object(file)["path"])+"'\n", text(object(file)["content"]), 1)
+		}
+		if all = strings.ReplaceAll(all, "#!/bin/sh\n", ""); all != "first\njoin\nthird\nfourth é\n" {
+			t.Errorf("got %q", all)
+		}
+	})
+}
+
+func TestAMultipartPayloadIsNestedWhole(t *testing.T) {
+	inner := must(cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [a]\n"), Snippets: snippets("runcmd: [é]")}.UserData())
+	out := must(cloudinit.Data{Bootstrap: inner, Snippets: snippets("runcmd: [c]")}.UserData())
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		if got := texts(j.ask(t, request{Action: "merge", Data: out}).Value["runcmd"]); !slices.Equal(got, []string{"a", "é", "c"}) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestCloudInitReadsEachPlatformsDelivery(t *testing.T) {
+	unbase := func(s string) []byte { return must(base64.StdEncoding.DecodeString(s)) }
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		data := machine()
+		want := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Files["runcmd"]
+		data.Hostname = "worker-1"
+		nutanix, _, err := data.Nutanix()
+		if err != nil {
+			t.Fatal(err)
+		}
+		delivered := map[string][]byte{"Nutanix": unbase(nutanix), "PowerVS": unbase(must(data.PowerVS()))}
+
+		data.Network = netconfig.Static(prefix("192.0.2.10/24"), addr("192.0.2.1"))
+		data.Additions.Files[0].Content = []byte(strings.Repeat("enough to need gzip\n", 5000))
+		info := must(data.GuestInfo("12:00:00:00:53:01"))
+		delivered["vSphere"] = unbase(info["guestinfo.userdata"])
+		delivered["KubeVirt"] = must(data.KubeVirt())["userdata"]
+		delivered["NoCloud"] = must(data.NoCloud())["user-data"]
+		for platform, userData := range delivered {
+			got := j.ask(t, request{Action: "merge", Data: userData, Strict: true})
+			if got.Files["runcmd"] != want || !strings.Contains(fmt.Sprint(got.Value["write_files"]), "name: 'worker-1'") {
+				t.Errorf("%s: %v", platform, got)
+			}
+		}
+
+		got := rendered(j.ask(t, request{Action: "render", Guest: "netplan", VMware: true, Data: unbase(info["guestinfo.metadata"])}))
+		if diff := cmp.Diff(intended(must(data.Network.WithMACs("12:00:00:00:53:01"))), got); diff != "" {
+			t.Error(diff)
+		}
+	})
+}

@@ -1,0 +1,4 @@
+#cloud-config
+packages: [nfs-common]
+runcmd:
+  - crictl ps -o go-template --template '{{.Id}}'

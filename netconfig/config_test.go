@@ -1,0 +1,139 @@
+package netconfig_test
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+func prefixes(list string) (out []netip.Prefix) {
+	for s := range strings.FieldsSeq(list) {
+		out = append(out, netip.MustParsePrefix(s))
+	}
+	return out
+}
+
+func route(to, via string, metric uint32) netconfig.Route {
+	gateway, _ := netip.ParseAddr(via)
+	return netconfig.Route{To: netip.MustParsePrefix(to), Via: gateway, Metric: metric}
+}
+
+func TestValidateReportsEveryFaultWithItsPath(t *testing.T) {
+	type (
+		nics   = []netconfig.Interface
+		routes = []netconfig.Route
+	)
+	const mac = "52:54:00:ab:cd:ef"
+	dhcp := netconfig.DHCP{Enabled: true}
+	for name, tc := range map[string]struct {
+		nics nics
+		want string
+	}{
+		"nothing":   {nil, ""},
+		"MAC alone": {nics{{MAC: mac}, {Name: "v", VLAN: &netconfig.VLAN{Link: "enx525400abcdef", ID: 1}}}, ""},
+		"names":     {nics{{}, {Name: "a b"}, {Name: "sixteen-letters-"}, {Name: "a"}, {Name: "a"}, {Name: "../x"}}, "[0].Name [1].Name [2].Name [4].Name [5].Name"},
+		"MACs":      {nics{{Name: "a", MAC: mac}, {Name: "b", MAC: strings.ToUpper(mac)}, {Name: "c", MAC: "52:54"}}, "[1].MAC [2].MAC"},
+		"matches": {nics{
+			{Name: "a", Match: netconfig.Match{KeepName: true}}, {Name: "b", Match: netconfig.Match{Name: "$(x)"}},
+			{Name: "c", Match: netconfig.Match{Name: "e*"}, Bridge: &netconfig.Bridge{}},
+		}, "[0].Match.KeepName [1].Match [2].Match"},
+		"MTUs": {nics{{Name: "a", MTU: -1}, {Name: "b", MTU: 1000, DHCP6: dhcp}, {Name: "c", MTU: 1000, DHCP4: dhcp}}, "[0].MTU [1].MTU"},
+		"addresses": {nics{
+			{Name: "a", Addresses: append(prefixes("192.0.2.0/24 192.0.2.255/24 192.0.2.1/0 224.0.0.1/24 ::ffff:192.0.2.1/120 10.0.0.0/31"), netip.Prefix{})},
+			{Name: "b", Addresses: prefixes("10.0.0.0/32"), DHCP4: netconfig.DHCP{Metric: 1}},
+		}, "[0].Addresses[0] [0].Addresses[1] [0].Addresses[2] [0].Addresses[3] [0].Addresses[4] [0].Addresses[6] [1].Addresses[0] [1].DHCP4"},
+		"routes": {nics{{Name: "a", Addresses: prefixes("192.0.2.10/24"), Routes: routes{
+			{}, route("10.0.0.1/8", "192.0.2.1", 0), route("::/0", "fe80::1", 0), route("10.0.0.0/8", "fe80::1", 0),
+			route("0.0.0.0/0", "192.0.3.1", 1), route("0.0.0.0/0", "192.0.2.10", 2), route("10.0.0.0/8", "", 0),
+			{To: netip.MustParsePrefix("0.0.0.0/0"), Via: netip.MustParseAddr("192.0.3.1"), OnLink: true},
+		}}}, "[0].Routes[0].To [0].Routes[1].To [0].Routes[2] [0].Routes[3].Via [0].Routes[4].Via [0].Routes[5].Via"},
+		"default routes need distinct metrics in a family": {nics{
+			{Name: "a", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.2.1", 0), route("::/0", "fe80::1", 0)}},
+			{Name: "b", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.3.1", 0), route("::/0", "fe80::1", 5)}},
+		}, "[1].Routes[0].Metric"},
+		"DNS": {nics{
+			{Name: "a", DHCP4: dhcp, DNS: netconfig.DNS{Servers: []netip.Addr{{}, netip.MustParseAddr("127.0.0.53")}, Search: []string{"a.example.", "a b"}}},
+			{Name: "b", DNS: netconfig.DNS{Search: []string{"a"}}},
+		}, "[0].DNS.Servers[0] [0].DNS.Search[1] [1].DNS"},
+		"bonds": {nics{
+			{Name: "a", DHCP4: dhcp}, {Name: "b"},
+			{Name: "c", Bond: &netconfig.Bond{Members: []string{"a", "b", "x"}, Mode: "lacp", LACPRate: "1", HashPolicy: "l3", Primary: "y"}},
+			{Name: "d", Bond: &netconfig.Bond{Members: []string{"b"}}}, {Name: "e", Bond: &netconfig.Bond{}, Bridge: &netconfig.Bridge{}},
+		}, "[2].Bond.Members[0] [2].Bond.Members[2] [2].Bond.Mode [2].Bond.LACPRate [2].Bond.HashPolicy [2].Bond.Primary [3].Bond.Members[0] [4].Name [4].Bond.Members"},
+		"VLANs and bridges": {nics{
+			{Name: "a"}, {Name: "b", VLAN: &netconfig.VLAN{Link: "x", ID: 4095}},
+			{Name: "c", VLAN: &netconfig.VLAN{Link: "a", ID: 7}}, {Name: "d", VLAN: &netconfig.VLAN{Link: "a", ID: 7}},
+			{Name: "e", Bridge: &netconfig.Bridge{Members: []string{"c"}, Priority: new(uint32(65536)), PathCost: map[string]uint32{"a": 1}, PortPriority: map[string]uint32{"c": 64}}},
+		}, "[1].VLAN.Link [1].VLAN.ID [3].VLAN.ID [4].Bridge.Priority [4].Bridge.PathCost [4].Bridge.PortPriority"},
+		"a cycle": {nics{{Name: "a", VLAN: &netconfig.VLAN{Link: "b", ID: 1}}, {Name: "b", Bond: &netconfig.Bond{Members: []string{"a"}}}}, "[1].Name"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := netconfig.Config{Interfaces: tc.nics}.Validate()
+			var got []string
+			if joined, ok := err.(interface{ Unwrap() []error }); ok {
+				for _, err := range joined.Unwrap() {
+					field, _ := errors.AsType[*netconfig.FieldError](err)
+					got = append(got, strings.TrimPrefix(field.Path, "Interfaces"))
+				}
+			}
+			if !slices.Equal(got, strings.Fields(tc.want)) {
+				t.Errorf("got faults at %q, want %q:\n%v", got, tc.want, err)
+			}
+		})
+	}
+}
+
+func TestWithMACsTiesNICsInOrder(t *testing.T) {
+	const a, b, c = "52:54:00:00:00:0a", "52:54:00:00:00:0b", "52:54:00:00:00:0c"
+	config := netconfig.Config{Interfaces: []netconfig.Interface{
+		{Name: "br0", Bridge: &netconfig.Bridge{}}, {Name: "eth0"}, {Name: "eth1", MAC: a}, {Name: "eth2", Match: netconfig.Match{Driver: "x"}},
+	}}
+	tied, err := config.WithMACs(strings.ToUpper(a), b, c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, nic := range tied.Interfaces {
+		got = append(got, nic.MAC)
+	}
+	if !slices.Equal(got, []string{"", b, a, ""}) || config.Interfaces[1].MAC != "" {
+		t.Errorf("got %q, and the original has %q", got, config.Interfaces[1].MAC)
+	}
+	for want, macs := range map[string][]string{"no NIC with " + a: {b, c}, `none is left for "eth0"`: {a}, "not a MAC": {a, ""}} {
+		if _, err := config.WithMACs(macs...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func ExampleConfig_Validate() {
+	config := netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.MustParseAddr("192.0.3.1"))
+	config.Interfaces[0].MTU = 90000
+
+	fmt.Println(config.Validate())
+	// Output:
+	// Interfaces[0].MTU: 90000 is not between 68 and 65535
+	// Interfaces[0].Routes[0].Via: 192.0.3.1 is in none of the interface's subnets; mend it or the address, or mark the route on-link
+}
+
+func ExampleConfig() {
+	config := netconfig.Config{Interfaces: []netconfig.Interface{
+		{Name: "eth0", MAC: "52:54:00:12:34:56"},
+		{Name: "eth1", MAC: "52:54:00:12:34:57"},
+		{Name: "bond0", Bond: &netconfig.Bond{Members: []string{"eth0", "eth1"}, Mode: "active-backup"}},
+		{
+			Name:      "bond0.7",
+			VLAN:      &netconfig.VLAN{Link: "bond0", ID: 7},
+			Addresses: []netip.Prefix{netip.MustParsePrefix("2001:db8::10/64")},
+			Routes:    []netconfig.Route{netconfig.DefaultRoute(netip.MustParseAddr("2001:db8::1"))},
+			DHCP4:     netconfig.DHCP{Enabled: true},
+		},
+	}}
+	fmt.Println(config.Validate())
+	// Output: <nil>
+}
