@@ -51,7 +51,7 @@ var configFields = fieldNames{
 }
 
 // identifier is what can stand in a host name, a path, a CRN and a providerID alike.
-var identifier = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+var identifier = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,251}[A-Za-z0-9])?$`)
 
 // check reports every fault in the settings that a file can hold, and returns the URLs to call.
 func (c Config) check(names fieldNames) (urls, error) {
@@ -60,7 +60,7 @@ func (c Config) check(names fieldNames) (urls, error) {
 		if value == "" {
 			errs = append(errs, fmt.Errorf("%s is not set", name))
 		} else if !identifier.MatchString(value) {
-			errs = append(errs, fmt.Errorf("%s: %.64q must be a name of letters, digits, '.', '-' and '_'", name, value))
+			errs = append(errs, fmt.Errorf("%s: %.64q must be ASCII letters and digits, with only '.', '-' or '_' between them", name, value))
 		}
 	}
 	require(names.account, c.AccountID)

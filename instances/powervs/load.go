@@ -53,6 +53,7 @@ func LoadConfig(path string, opts LoadOptions) (Config, error) {
 	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&f, string(text))); err != nil {
 		return Config{}, fmt.Errorf("%s: not a valid INI file: %w", path, err)
 	}
+	f.trim()
 	c, err := f.config(opts)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
@@ -60,7 +61,18 @@ func LoadConfig(path string, opts LoadOptions) (Config, error) {
 	return c, nil
 }
 
-func (f file) config(opts LoadOptions) (Config, error) {
+// trim removes the spaces that gcfg leaves: those inside quotes, and no-break ones pasted from a web page.
+func (f *file) trim() {
+	p := &f.Provider
+	for _, value := range []*string{
+		&f.Global.Version, &p.AccountID, &p.G2Credentials, &p.PowerVSCloudInstanceID, &p.PowerVSCloudInstanceName,
+		&p.PowerVSRegion, &p.PowerVSZone, &p.PowerVSEndpointOverride, &p.IAMEndpointOverride, &p.RCEndpointOverride,
+	} {
+		*value = strings.TrimSpace(*value)
+	}
+}
+
+func (f *file) config(opts LoadOptions) (Config, error) {
 	p := f.Provider
 	if p.PowerVSCloudInstanceID+p.PowerVSCloudInstanceName+p.PowerVSRegion+p.PowerVSZone == "" {
 		return Config{}, errors.New("[provider] has no PowerVS keys, and IBM's VPC and classic servers are not supported; " +
