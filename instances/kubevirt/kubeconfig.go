@@ -83,7 +83,7 @@ func parseKubeconfig(source string, data []byte) (kubeconfig, error) {
 }
 
 var safeCauses = regexp.MustCompile(`line \d+: [a-z !]*[a-z]|duplicate name "[^"]*"|illegal base64 data|` +
-	`cannot unmarshal [a-z]+ into Go struct field [\w.-]+|no kind "\w*" is registered|mapping values are not allowed`)
+	`cannot unmarshal [a-z]+ into Go struct field [\w.-]+|no kind "\w*" is registered|mapping values are not allowed|found character that cannot start any token`)
 
 // safeCause returns the part of a parser's error that cannot hold a secret. Some quote the whole file.
 func safeCause(err error) string {
