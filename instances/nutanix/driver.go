@@ -1,0 +1,132 @@
+package nutanix
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/providerid"
+	"github.com/providerkit/providerkit/version"
+)
+
+// A Driver reads the VMs of one Prism Central. It is safe for concurrent use.
+type Driver struct {
+	config Config
+	client *client
+	prober version.Prober
+	sawV3  atomic.Bool // v3 has answered about VMs since the last upgrade
+
+	clusters   table[cluster]
+	hosts      table[string]
+	categories table[category]
+}
+
+var _ interface {
+	instances.Driver
+	instances.Counter
+	instances.Closer
+	instances.Reporter
+} = (*Driver)(nil)
+
+// New returns a Driver. It does no I/O.
+func New(config Config) (*Driver, error) {
+	host, err := hostPort(config.Address, config.Port)
+	if err == nil {
+		err = config.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("nutanix config: %w", err)
+	}
+	d := &Driver{config: config}
+	d.client = newClient(config, host, func() {
+		d.prober.Forget()
+		d.clusters.expire()
+	})
+	return d, nil
+}
+
+// Info implements [instances.Driver].
+func (d *Driver) Info() instances.Info {
+	return instances.Info{
+		Name:   "nutanix/" + strings.TrimSuffix(d.client.host, ":9440"),
+		Scheme: providerid.SchemeNutanix,
+		Key: func(id providerid.ID) (string, error) {
+			n, err := providerid.ParseNutanix(id)
+			return strings.ToLower(n.VM), err
+		},
+		ComparableUUID:    true,
+		IdentityCanChange: true,
+		Addresses:         d.config.Addresses,
+	}
+}
+
+// List implements [instances.Driver]. It includes the VMs that only v3 knows.
+func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
+	vms, err := withGeneration(ctx, d, func(g generation) ([]vm, error) {
+		all := func(api vmAPI) ([]vm, error) { return api.list(ctx, "", unbounded) }
+		vms, err := all(g.main)
+		if err != nil || !g.hasV4() {
+			return vms, err
+		}
+		more, _, err := d.askV3(ctx, g, all)
+		if hasStatus(err, http.StatusForbidden) {
+			// The list is all that this user may see. It proves no absence, so nothing is put at risk.
+			logr.FromContextOrDiscard(ctx).V(2).Info("Listing without the v3 API", "err", err)
+			err = nil
+		}
+		return append(vms, more...), err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing VMs: %w", err)
+	}
+	return d.describe(ctx, distinct(vms)), nil
+}
+
+// Find implements [instances.Driver].
+func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
+	vms, err := withGeneration(ctx, d, func(g generation) ([]vm, error) {
+		s := search{driver: d, generation: g, query: q}
+		err := s.run(ctx)
+		return s.found, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("finding the VM of %q: %w", q.Name, err)
+	}
+	return d.describe(ctx, distinct(vms)), nil
+}
+
+// Count implements [instances.Counter].
+func (d *Driver) Count(ctx context.Context) (int, error) {
+	n, err := withGeneration(ctx, d, func(g generation) (int, error) {
+		n, err := g.main.count(ctx, "")
+		if err != nil || !g.hasV4() {
+			return n, err
+		}
+		// A size steers cost only, so v4's will do if v3 gives none.
+		inV3, _ := v3VMs{d.client}.count(ctx, "")
+		return max(n, inV3), nil
+	})
+	if err != nil {
+		return 0, fmt.Errorf("counting VMs: %w", err)
+	}
+	return n, nil
+}
+
+// Close drops the session and its connections. Every later call fails with [instances.ErrClosed].
+func (d *Driver) Close(ctx context.Context) error { return d.client.sessions.Close(ctx) }
+
+// distinct keeps the first reading of each VM, so v4's wins over v3's.
+func distinct(vms []vm) []vm {
+	seen := make(map[string]bool, len(vms))
+	return slices.DeleteFunc(vms, func(v vm) bool {
+		again := seen[v.extID]
+		seen[v.extID] = v.extID != ""
+		return again
+	})
+}

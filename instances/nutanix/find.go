@@ -1,0 +1,151 @@
+package nutanix
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/providerid"
+	"github.com/providerkit/providerkit/version"
+)
+
+// scanLimit is the largest platform that a search reads in full, for the identities that no filter
+// reaches. Past it, two proofs of absence would no longer fit in a minute.
+const scanLimit = 1000
+
+// A search follows the chain of a VM's identities, from the cheapest and likeliest on.
+type search struct {
+	driver *Driver
+	generation
+	query instances.Query
+
+	found      []vm
+	askedBIOS  bool // the BIOS UUID filter has answered
+	askedName  bool
+	v3Unserved bool
+}
+
+type step func(context.Context) ([]vm, error)
+
+func (s *search) run(ctx context.Context) error {
+	q := s.query
+	likely := uuids(q.Ref, q.Key, q.SystemUUID.String())
+	rest := uuids(q.Ref, q.Key, q.SystemUUID.String(), q.SystemUUID.Swapped().String())[len(likely):]
+
+	steps := slices.Concat(
+		s.byID(s.inMain, likely), []step{s.byBIOS}, s.byName(s.inMain),
+		s.byID(s.inV3, likely), s.byName(s.inV3),
+		s.byID(s.inMain, rest), s.byID(s.inV3, rest), []step{s.scan},
+	)
+	for _, next := range steps {
+		vms, err := next(ctx)
+		if err != nil {
+			return err
+		}
+		s.found = append(s.found, slices.DeleteFunc(vms, s.unrelated)...)
+		if slices.ContainsFunc(s.found, s.settles) {
+			break
+		}
+	}
+	return nil
+}
+
+// uuids returns the distinct texts that could be an extId.
+func uuids(texts ...string) []string {
+	var ids []string
+	for _, text := range texts {
+		if u, err := providerid.ParseUUID(text); err == nil && !u.IsZero() && !slices.Contains(ids, u.String()) {
+			ids = append(ids, u.String())
+		}
+	}
+	return ids
+}
+
+func (s *search) hasKey(v vm) bool {
+	return s.query.Key != "" && (strings.EqualFold(v.id(), s.query.Key) || v.extID == s.query.Key)
+}
+
+func (s *search) hasUUID(v vm) bool {
+	return slices.ContainsFunc(v.systemUUIDs(), func(u providerid.UUID) bool {
+		return u == s.query.SystemUUID || u == s.query.SystemUUID.Swapped()
+	})
+}
+
+func (s *search) hasName(v vm) bool {
+	return s.query.Name != "" && strings.EqualFold(v.name, s.query.Name)
+}
+
+func (s *search) unrelated(v vm) bool {
+	return !s.hasKey(v) && !s.hasUUID(v) && !s.hasName(v) && (v.extID == "" || v.extID != s.query.Ref)
+}
+
+// settles reports whether v ends the search. A system UUID alone does not, since clones share it.
+// Nor does a stopped VM until its name has been searched for: a failover leaves one behind.
+func (s *search) settles(v vm) bool {
+	return (s.hasKey(v) || (s.hasUUID(v) && s.hasName(v))) && (v.state() != instances.Stopped || s.askedName)
+}
+
+// A question can be put to either API.
+type question func(context.Context, vmAPI) ([]vm, error)
+
+func (s *search) inMain(ask question) step {
+	return func(ctx context.Context) ([]vm, error) { return ask(ctx, s.main) }
+}
+
+func (s *search) inV3(ask question) step {
+	return func(ctx context.Context) ([]vm, error) {
+		if !s.hasV4() || s.v3Unserved {
+			return nil, nil
+		}
+		vms, served, err := s.driver.askV3(ctx, s.generation, func(api vmAPI) ([]vm, error) { return ask(ctx, api) })
+		s.v3Unserved = !served
+		return vms, err
+	}
+}
+
+func (s *search) byID(in func(question) step, ids []string) []step {
+	return convert(ids, func(id string) step {
+		return in(func(ctx context.Context, api vmAPI) ([]vm, error) { return api.get(ctx, id) })
+	})
+}
+
+func (s *search) byName(in func(question) step) []step {
+	if s.query.Name == "" {
+		return nil
+	}
+	return []step{in(func(ctx context.Context, api vmAPI) ([]vm, error) {
+		s.askedName = true
+		return api.named(ctx, s.query.Name)
+	})}
+}
+
+func (s *search) byBIOS(ctx context.Context) ([]vm, error) {
+	if s.query.SystemUUID.IsZero() {
+		return nil, nil
+	}
+	if support, err := s.driver.filtersBIOS(ctx, s.generation); support != version.Supported {
+		return nil, err
+	}
+	s.askedBIOS = true
+	return s.main.list(ctx, biosFilter(s.query.SystemUUID), unbounded)
+}
+
+// scan looks for a providerid attribute, which has no filter, and for a BIOS UUID where that has none.
+// It can only find a VM: the direct reads before it are the proof that there is none.
+func (s *search) scan(ctx context.Context) ([]vm, error) {
+	forAttribute := s.query.Key != "" && s.hasAttributes()
+	forBIOS := !s.query.SystemUUID.IsZero() && !s.askedBIOS
+	if !forAttribute && !forBIOS {
+		return nil, nil
+	}
+	vms, err := s.main.list(ctx, "", scanLimit)
+	if !errors.Is(err, errTooMany) {
+		return vms, err
+	}
+	if s.query.Key != "" && len(uuids(s.query.Key, s.query.SystemUUID.String())) == 0 && len(s.found) == 0 {
+		return nil, errors.New("only its name could be searched for: its providerID is no UUID, it has no system UUID, and there are too many VMs to read them all")
+	}
+	return nil, nil
+}

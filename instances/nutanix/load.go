@@ -1,0 +1,264 @@
+package nutanix
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/iprange"
+	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+// LoadOptions is what [LoadConfig] needs beside the file.
+type LoadOptions struct {
+	// Secrets reads the Secret and ConfigMap that the file names. It is first used at the first request.
+	Secrets instances.Secrets
+	// Environ is the environment, as from os.Environ. POD_NAMESPACE is the default namespace.
+	Environ []string
+}
+
+type configFile struct {
+	PrismCentral struct {
+		Address               string
+		Port                  int
+		Insecure              bool
+		CredentialRef         *objectRef
+		AdditionalTrustBundle *objectRef
+	}
+	TopologyDiscovery struct {
+		Type               string
+		TopologyCategories *struct{ RegionCategory, ZoneCategory string }
+	}
+	EnableCustomLabeling bool
+	IgnoredNodeIPs       []string
+
+	// Nutanix's own CCM ignores these.
+	IPFamilies       []string
+	VMReadsPerSecond int
+}
+
+type objectRef struct{ Kind, Name, Namespace, Data string }
+
+// LoadConfig reads the nutanix_config.json of Nutanix's own cloud-controller-manager.
+// As with that, Nodes get IPv4 addresses only, unless the file has "ipFamilies".
+func LoadConfig(path string, opts LoadOptions) (Config, error) {
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	c, err := parseConfig(data, opts)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func parseConfig(data []byte, opts LoadOptions) (Config, error) {
+	var f configFile
+	if err := unmarshalQuietly(data, &f); err != nil {
+		return Config{}, err
+	}
+	pc := f.PrismCentral
+	c := Config{
+		Address: strings.TrimSpace(pc.Address), Port: pc.Port, Insecure: pc.Insecure,
+		CustomLabels: f.EnableCustomLabeling, VMReadsPerSecond: f.VMReadsPerSecond,
+	}
+	_, err := hostPort(pc.Address, pc.Port)
+	if err != nil {
+		return Config{}, fmt.Errorf("prismCentral.%w", err)
+	}
+	if c.Credentials, err = opts.credentials(pc.CredentialRef); err != nil {
+		return Config{}, fmt.Errorf("prismCentral.credentialRef: %w", err)
+	}
+	if c.TrustBundle, err = opts.trustBundle(pc.AdditionalTrustBundle); err != nil {
+		return Config{}, fmt.Errorf("prismCentral.additionalTrustBundle: %w", err)
+	}
+	if c.Categories, err = f.categories(); err != nil {
+		return Config{}, err
+	}
+	if c.Addresses, err = f.policy(); err != nil {
+		return Config{}, err
+	}
+	return c, c.validate()
+}
+
+func (f *configFile) categories() (*TopologyCategories, error) {
+	kind, keys := strings.TrimSpace(f.TopologyDiscovery.Type), f.TopologyDiscovery.TopologyCategories
+	switch {
+	case kind == "" || strings.EqualFold(kind, "Prism"):
+		return nil, nil
+	case !strings.EqualFold(kind, "Categories"):
+		return nil, fmt.Errorf("topologyDiscovery.type: %q is neither Prism nor Categories", kind)
+	case keys == nil:
+		return nil, errors.New("topologyDiscovery.topologyCategories is required when the type is Categories")
+	}
+	return &TopologyCategories{Region: strings.TrimSpace(keys.RegionCategory), Zone: strings.TrimSpace(keys.ZoneCategory)}, nil
+}
+
+func (f *configFile) policy() (netconfig.Policy, error) {
+	var p netconfig.Policy
+	for i, entry := range f.IgnoredNodeIPs {
+		for _, item := range textfile.List(entry) {
+			if _, err := iprange.Parse(item); err != nil {
+				return p, fmt.Errorf("ignoredNodeIPs[%d]: %w", i, err)
+			}
+			p.Exclude = append(p.Exclude, item)
+		}
+	}
+	for i, name := range f.IPFamilies {
+		family, err := netconfig.ParseFamily(name)
+		if err != nil {
+			return p, fmt.Errorf("ipFamilies[%d]: %w", i, err)
+		}
+		if !slices.Contains(p.Families, family) {
+			p.Families = append(p.Families, family)
+		}
+	}
+	if p.Families == nil {
+		p.Families = []netconfig.Family{netconfig.IPv4}
+	}
+	return p, nil
+}
+
+// unmarshalQuietly says where JSON is wrong without quoting it, since it may hold a password.
+func unmarshalQuietly[T any](data []byte, into *T) error {
+	err := json.Unmarshal(data, into)
+	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: not valid JSON; look for a missing or extra comma, quote or bracket, or a comment", line(e.Offset))
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		want := map[reflect.Kind]string{
+			reflect.String: "a string", reflect.Int: "a whole number, without quotes",
+			reflect.Bool: "true or false, without quotes", reflect.Slice: "a list",
+		}[e.Type.Kind()]
+		return fmt.Errorf("line %d: %s must be %s", line(e.Offset), cmp.Or(keyPath(e.Field), "the whole"), cmp.Or(want, "an object"))
+	}
+	return err
+}
+
+// keyPath spells a path of Go fields as the file's keys.
+func keyPath(fields string) string {
+	keys := strings.Split(strings.NewReplacer("IPFam", "ipFam", "VMReads", "vmReads", "APIKey", "apiKey").Replace(fields), ".")
+	for i, key := range keys {
+		if key != "" {
+			keys[i] = strings.ToLower(key[:1]) + key[1:]
+		}
+	}
+	return strings.Join(keys, ".")
+}
+
+// locate returns the namespace and name of a Secret or ConfigMap.
+func (o LoadOptions) locate(ref *objectRef) (namespace, name string, err error) {
+	for _, entry := range o.Environ {
+		if value, ok := strings.CutPrefix(entry, "POD_NAMESPACE="); ok {
+			namespace = value
+		}
+	}
+	namespace, name = cmp.Or(strings.TrimSpace(ref.Namespace), strings.TrimSpace(namespace)), strings.TrimSpace(ref.Name)
+	switch {
+	case name == "":
+		err = errors.New("name is required")
+	case namespace == "":
+		err = errors.New("namespace is required when POD_NAMESPACE is not set")
+	}
+	return namespace, name, err
+}
+
+var errNoSecrets = errors.New("there is no way to read it: LoadOptions.Secrets is nil")
+
+func (o LoadOptions) credentials(ref *objectRef) (func(context.Context) (Credentials, error), error) {
+	if ref == nil {
+		return nil, errors.New("it is required, and names the Secret with the credentials")
+	}
+	namespace, name, err := o.locate(ref)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) (c Credentials, err error) {
+		var data map[string][]byte
+		if err = errNoSecrets; o.Secrets != nil {
+			data, err = o.Secrets.Secret(ctx, namespace, name)
+		}
+		if err == nil {
+			c, err = parseCredentials(data["credentials"])
+		}
+		if err != nil {
+			return Credentials{}, fmt.Errorf(`key "credentials" of Secret %s/%s: %w`, namespace, name, err)
+		}
+		return c, nil
+	}, nil
+}
+
+func parseCredentials(data []byte) (Credentials, error) {
+	if len(data) == 0 {
+		return Credentials{}, errors.New("it is missing or empty")
+	}
+	var list []struct {
+		Type string
+		Data struct{ PrismCentral Credentials }
+	}
+	if err := unmarshalQuietly(textfile.Clean(data), &list); err != nil {
+		return Credentials{}, err
+	}
+	if len(list) == 0 {
+		return Credentials{}, errors.New("the list is empty")
+	}
+	c := list[0].Data.PrismCentral
+	switch list[0].Type {
+	case "basic_auth":
+		c.APIKey = ""
+	case "api_key":
+		c.Username, c.Password = "", ""
+	default:
+		return Credentials{}, errors.New("the first item's type must be basic_auth or api_key")
+	}
+	if err := c.validate(); err != nil {
+		return Credentials{}, fmt.Errorf("data.prismCentral: %w", err)
+	}
+	return c, nil
+}
+
+func (o LoadOptions) trustBundle(ref *objectRef) (func(context.Context) ([]byte, error), error) {
+	if ref == nil || *ref == (objectRef{}) {
+		return nil, nil
+	}
+	switch strings.ToLower(strings.TrimSpace(ref.Kind)) {
+	case "string":
+		if _, err := trustedRoots(ref.Data); err != nil {
+			return nil, fmt.Errorf("data: %w", err)
+		}
+		return func(context.Context) ([]byte, error) { return []byte(ref.Data), nil }, nil
+	case "configmap":
+		return o.configMapBundle(ref)
+	}
+	return nil, fmt.Errorf("kind %q is neither String nor ConfigMap", ref.Kind)
+}
+
+func (o LoadOptions) configMapBundle(ref *objectRef) (func(context.Context) ([]byte, error), error) {
+	namespace, name, err := o.locate(ref)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) (_ []byte, err error) {
+		var data map[string][]byte
+		if err = errNoSecrets; o.Secrets != nil {
+			data, err = o.Secrets.ConfigMap(ctx, namespace, name)
+		}
+		if err == nil && data["ca.crt"] == nil {
+			err = errors.New("it is missing")
+		}
+		if err != nil {
+			return nil, fmt.Errorf(`key "ca.crt" of ConfigMap %s/%s: %w`, namespace, name, err)
+		}
+		return data["ca.crt"], nil
+	}, nil
+}

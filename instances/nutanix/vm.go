@@ -1,0 +1,141 @@
+package nutanix
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// A vm is what either API says of a VM. IDs are in lower case.
+type vm struct {
+	extID, name, biosUUID, source string
+	power                         string
+	attributes                    []string // "key:value"
+	nics                          []netconfig.NIC
+	cluster, host                 reference
+	categories                    categories
+}
+
+// A reference has a name only in v3.
+type reference struct{ id, name string }
+
+// categories come as IDs from v4, and as keys with their values from v3.
+type categories struct {
+	ids    []string
+	values map[string][]string
+}
+
+// NICs returns a VM's network interfaces from its JSON: a v4 VM, with or without the reply's
+// envelope, its "nics" alone, or a v3 VM. Each NIC's Network is the UUID of its subnet.
+// Pass the result to [netconfig.Policy.Select].
+func NICs(vmJSON []byte) ([]netconfig.NIC, error) {
+	var doc struct {
+		v4VM
+		v3VM
+		Data *v4VM
+	}
+	var err error
+	if bytes.HasPrefix(bytes.TrimSpace(vmJSON), []byte("[")) {
+		err = json.Unmarshal(vmJSON, &doc.NICs)
+	} else {
+		err = json.Unmarshal(vmJSON, &doc)
+	}
+	if doc.Data != nil {
+		doc.v4VM = *doc.Data
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("reading a Prism VM: %w", err)
+	case doc.ExtID != "" || doc.NICs != nil:
+		return doc.v4VM.vm().nics, nil
+	case doc.Metadata.UUID != "" || doc.Status.Resources.NICs != nil:
+		return doc.v3VM.vm().nics, nil
+	}
+	return nil, errors.New(`reading a Prism VM: the JSON has none of "extId", "nics" and "metadata.uuid"`)
+}
+
+// addAddress skips text that is no address, and keeps the better origin of one that is given twice.
+func addAddress(nic *netconfig.NIC, text string, origin netconfig.Origin, secondary bool) {
+	ip, err := netip.ParseAddr(strings.TrimSpace(text))
+	if err != nil {
+		return
+	}
+	a := netconfig.Address{IP: ip.Unmap().WithZone(""), Origin: origin, Secondary: secondary}
+	switch i := slices.IndexFunc(nic.Addresses, func(b netconfig.Address) bool { return b.IP == a.IP }); {
+	case i < 0:
+		nic.Addresses = append(nic.Addresses, a)
+	case origin == netconfig.Assigned && nic.Addresses[i].Origin != netconfig.Assigned:
+		nic.Addresses[i] = a
+	}
+}
+
+func cleanMAC(text string) string {
+	mac, err := net.ParseMAC(text)
+	if err != nil {
+		return ""
+	}
+	return mac.String()
+}
+
+func (v vm) attribute(key string) string {
+	for _, attribute := range v.attributes {
+		k, value, _ := strings.Cut(attribute, ":")
+		if value = strings.TrimSpace(value); value != "" && strings.EqualFold(strings.TrimSpace(k), key) {
+			return value
+		}
+	}
+	return ""
+}
+
+// id is the path of the VM's providerID. The attribute outlives a failover, which the extId does not.
+func (v vm) id() string { return cmp.Or(v.attribute("providerid"), v.extID) }
+
+// systemUUIDs includes the extId, since not every Prism gives the BIOS UUID.
+func (v vm) systemUUIDs() []providerid.UUID {
+	var uuids []providerid.UUID
+	for _, text := range []string{v.biosUUID, v.extID} {
+		if u, err := providerid.ParseUUID(text); err == nil && !u.IsZero() && !slices.Contains(uuids, u) {
+			uuids = append(uuids, u)
+		}
+	}
+	return uuids
+}
+
+func (v vm) state() instances.State {
+	switch v.power {
+	case "ON":
+		return instances.Running
+	case "OFF":
+		return instances.Stopped
+	}
+	return instances.StateUnknown
+}
+
+// instance gives all but topology and labels.
+func (v vm) instance() instances.Instance {
+	in := instances.Instance{
+		SystemUUIDs: v.systemUUIDs(),
+		Ref:         cmp.Or(v.extID, "no extId/"+v.name),
+		Scope:       v.cluster.id, ClonedFrom: v.source,
+		Name: v.name, Hostname: v.name,
+		State: v.state(), NICs: v.nics, Type: "ahv-vm",
+	}
+	var err error
+	if in.ProviderID, err = (providerid.Nutanix{VM: v.id()}).ID(); err != nil {
+		in.Incomplete = "its extId or providerid attribute makes no providerID: " + err.Error()
+	}
+	if v.extID != "" && !strings.EqualFold(v.id(), v.extID) {
+		in.Aliases = []string{v.extID}
+	}
+	return in
+}
