@@ -37,8 +37,12 @@ func (c *call) explain(err error) error {
 // do has decide's edits written. A caller that finds the pool idle writes at once, itself.
 // Those who come meanwhile queue, and share the next write.
 func (p *Pool) do(ctx context.Context, owner string, decide func(*plan) (Lease, error)) (Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
-	defer cancel()
+	// The memory store cannot hang, and is fast enough for a timer's cost to show.
+	if _, inMemory := p.store.(*MemoryStore); !inMemory {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, p.opts.Timeout)
+		defer cancel()
+	}
 	c := &call{ctx: ctx, owner: owner, decide: decide, done: make(chan struct{})}
 
 	p.mu.Lock()
