@@ -108,7 +108,7 @@ func Static(address netip.Prefix, gateway netip.Addr, dns ...netip.Addr) Config 
 }
 
 // Dynamic returns a config in which each named NIC gets its IPv4 address by DHCP.
-// The routes of earlier NICs are preferred.
+// With several, earlier NICs get lower route metrics.
 func Dynamic(names ...string) Config {
 	var c Config
 	var metric uint32

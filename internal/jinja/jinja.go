@@ -192,7 +192,11 @@ type Line struct {
 
 // Lines regroups pieces into lines.
 func Lines(pieces []Piece) []Line {
-	var lines []Line
+	count := 1
+	for _, p := range pieces {
+		count += strings.Count(p.Source, "\n")
+	}
+	lines := make([]Line, 0, count)
 	var source, masked strings.Builder
 	current := Line{Number: 1}
 	end := func(next Line) {

@@ -32,9 +32,18 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Parse reads one document. It returns nil if there is none.
 func Parse(data []byte) (*Node, *Error) {
-	if err := CheckText(data); err != nil {
+	if err := checkText(data); err != nil {
 		return nil, err
 	}
+	if short, lines := elide(data); len(lines) > 0 {
+		if root, err := parse(short, lines); err == nil {
+			return root, nil
+		}
+	}
+	return parse(data, nil)
+}
+
+func parse(data []byte, lines elided) (*Node, *Error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var first, second yaml.Node
 	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
@@ -48,7 +57,7 @@ func Parse(data []byte) (*Node, *Error) {
 	} else if !errors.Is(err, io.EOF) {
 		return nil, syntaxError(err, data)
 	}
-	var b builder
+	b := builder{lines: lines}
 	root := b.build(first.Content[0], 1, false)
 	if b.err != nil || root.Null() {
 		return nil, b.err
@@ -56,8 +65,8 @@ func Parse(data []byte) (*Node, *Error) {
 	return root, nil
 }
 
-// CheckText finds what YAML forbids in a file. The parser would too, but without the line.
-func CheckText(data []byte) *Error {
+// checkText finds what YAML forbids in a file. The parser would too, but without the line.
+func checkText(data []byte) *Error {
 	for i := 0; i < len(data); {
 		if c := data[i]; c >= ' ' && c < 0x7f || c == '\n' || c == '\t' || c == '\r' {
 			i++
@@ -102,6 +111,7 @@ func syntaxError(err error, data []byte) *Error {
 func tooDeep() error { return &limit.Error{Name: "YAML depth", Value: maxDepth, Unit: "levels"} }
 
 type builder struct {
+	lines                  elided
 	aliasNodes, aliasBytes int
 	err                    *Error
 }
@@ -119,9 +129,18 @@ func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
 		return n
 	}
 	n := &Node{Line: y.Line, Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
+	if b.err != nil {
+		return n
+	}
+	n.Text, n.Style = y.Value, styleOf(y.Style)
+	if n.Style != DoubleQuoted {
+		n.Text = b.lines.restore(n.Text)
+	} else if len(b.lines) > 0 && strings.Contains(n.Text, mark) {
+		b.fail(y.Line, errors.ErrUnsupported) // Parse tries again with the whole text
+	}
 	if aliased {
 		b.aliasNodes++
-		b.aliasBytes += len(y.Value)
+		b.aliasBytes += len(n.Text)
 	}
 	switch {
 	case depth > maxDepth && y.Kind != yaml.ScalarNode:
@@ -146,8 +165,6 @@ func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
 		}
 	case yaml.MappingNode:
 		n.Kind, n.Fields = Map, b.fields(y, depth+1, aliased)
-	default:
-		n.Text, n.Style = y.Value, styleOf(y.Style)
 	}
 	return n
 }

@@ -1,6 +1,10 @@
 package yamltree
 
-import "testing"
+import (
+	"reflect"
+	"strings"
+	"testing"
+)
 
 func FuzzWhatIsWrittenReadsBack(f *testing.F) {
 	for _, seed := range []string{
@@ -31,4 +35,24 @@ func TestEqualFollowsYAML11(t *testing.T) {
 			t.Errorf("%s: want %v", pair, want)
 		}
 	}
+}
+
+func FuzzElidingChangesNothing(f *testing.F) {
+	for _, seed := range []string{
+		"a: &a |\n  @\n   @\n  x\nb: *a\nc: >\n  @\n  @\nd:\n  @\ne: 'x\n  @\n  '\nf: [\n @\n]\n",
+		"a: \"x\\\n  @\n  \"\n", "a: \"\\x5aq9z0.\"\nb:\n  @\n", "a: Zq9z7.\nb:\n  @\n", "a: 1\n@\n",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		data := []byte(strings.ReplaceAll(text, "@", strings.Repeat("aZ0+/=", 6)))
+		if checkText(data) != nil {
+			return
+		}
+		got, gotErr := Parse(data)
+		want, wantErr := parse(data, nil)
+		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotErr, wantErr) {
+			t.Fatalf("%q is read differently: %v, %v", data, gotErr, wantErr)
+		}
+	})
 }
