@@ -1,0 +1,133 @@
+package platforms
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/textfile"
+)
+
+const fileVersion = "1"
+
+// A file lists several platforms.
+type file struct {
+	Version   string  `yaml:"version"`
+	Platforms []entry `yaml:"platforms"`
+}
+
+type entry struct {
+	Provider     string   `yaml:"provider"`
+	Config       string   `yaml:"config"`
+	NodeSelector string   `yaml:"nodeSelector"`
+	Flags        []string `yaml:"flags"`
+}
+
+func openSeveral(path string, opts Options) (*Set, error) {
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := parseFile(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	set := &Set{selectors: map[string]labels.Selector{}}
+	listedAt := map[string]int{}
+	for i, e := range f.Platforms {
+		drivers, selector, err := e.open(filepath.Dir(path), opts)
+		if err != nil {
+			return nil, fmt.Errorf("%s: platforms[%d].%w", path, i, err)
+		}
+		for _, d := range drivers {
+			name := d.Info().Name
+			if first, twice := listedAt[name]; twice {
+				return nil, fmt.Errorf("%s: platforms[%d] and platforms[%d] are both %s", path, first, i, name)
+			}
+			if listedAt[name] = i; !selector.Empty() {
+				set.selectors[name] = selector
+			}
+		}
+		set.Drivers = append(set.Drivers, drivers...)
+	}
+	return set, nil
+}
+
+func parseFile(data []byte) (file, error) {
+	// The version first, so that a later format is named as such and not by its new keys.
+	var head struct{ Version string }
+	if err := yaml.Unmarshal(data, &head); err != nil {
+		return file{}, withoutValues(err)
+	}
+	if head.Version != fileVersion {
+		return file{}, fmt.Errorf("version: is %.20q, and this release reads version %s", head.Version, fileVersion)
+	}
+
+	var f file
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&f); err != nil {
+		return file{}, withoutValues(err)
+	}
+	var more *file
+	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
+		return file{}, errors.New("there is a second YAML document; list every platform in the first")
+	}
+	if len(f.Platforms) == 0 {
+		return file{}, errors.New("platforms: none is listed")
+	}
+	return f, nil
+}
+
+// withoutValues drops the text that the YAML library quotes: a file given by mistake may hold passwords.
+func withoutValues(err error) error {
+	typeErr, ok := errors.AsType[*yaml.TypeError](err)
+	if !ok {
+		return err
+	}
+	lines := make([]string, len(typeErr.Errors))
+	for i, line := range typeErr.Errors {
+		if before, _, found := strings.Cut(line, " cannot unmarshal "); found {
+			line = before + " wrong kind of value; want version and platforms, each with provider, config, nodeSelector (text) and flags (a list)"
+		}
+		lines[i], _, _ = strings.Cut(line, " in type ")
+	}
+	return errors.New(strings.Join(lines, "; "))
+}
+
+// open's errors begin with the key at fault.
+func (e entry) open(dir string, opts Options) ([]instances.Driver, labels.Selector, error) {
+	selector, err := labels.Parse(e.NodeSelector)
+	if err != nil {
+		return nil, nil, fmt.Errorf("nodeSelector: %w", err)
+	}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	opts.AddFlags(flags)
+	if err := flags.Parse(e.Flags); err != nil {
+		return nil, nil, fmt.Errorf("flags: %w", err)
+	}
+	switch {
+	case flags.NArg() > 0:
+		return nil, nil, fmt.Errorf("flags: %q is not a flag", flags.Arg(0))
+	case e.Provider == "" || e.Provider == several:
+		return nil, nil, errors.New("provider: want vsphere, nutanix, ibm, harvester or kubevirt")
+	case e.Config == "":
+		return nil, nil, errors.New("config: name the provider's own config file")
+	case !filepath.IsAbs(e.Config):
+		e.Config = filepath.Join(dir, e.Config)
+	}
+	drivers, err := open(e.Provider, e.Config, opts)
+	if err != nil {
+		return nil, nil, fmt.Errorf("config: %w", err)
+	}
+	return drivers, selector, nil
+}
