@@ -1,0 +1,205 @@
+package nutanix_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/nutanix"
+	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
+	"github.com/providerkit/providerkit/internal/limit"
+)
+
+const emptyListing = `{"metadata":{"totalAvailableResults":0,"total_matches":0}}`
+
+func TestListReadsEveryPageOfBothAPIs(t *testing.T) {
+	for _, profile := range []nutanixtest.Profile{nutanixtest.V3Only, nutanixtest.PC73, nutanixtest.V4Only, nutanixtest.HiddenFromV4} {
+		s := serve(t, profile)
+		addMany(t, s, 501)
+		if vms, err := open(t, s.Config()).List(t.Context()); err != nil || len(vms) != 501 {
+			t.Errorf("%s: got %d VMs, %v", profile, len(vms), err)
+		}
+	}
+}
+
+func TestAPartialListIsAnError(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	addMany(t, s, 201)
+	c, p := behindProxy(t, s)
+	r := open(t, c)
+	for _, test := range []struct{ part, body, want string }{
+		{"$page=1", `{"metadata":{"totalAvailableResults":201}}`, "ended after 100 of 201"},
+		{"$page=1", `{}`, "no total"},
+		{"$page=1", `{"data":[{"extId":`, "not Prism's"},
+		{"$limit=100", `{"metadata":{"totalAvailableResults":201},"data":[{"extId":"a"}]}`, "repeats a page"},
+	} {
+		p.answer(test.part, http.StatusOK, test.body)
+		_, err := r.List(t.Context())
+		wantError(t, err, test.want)
+	}
+}
+
+func TestAReplyOverTheLimitIsRefused(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	addMany(t, s, 20)
+	c := s.Config()
+	c.MaxReplyBytes = 4000
+	_, err := open(t, c).List(t.Context())
+	if _, ok := errors.AsType[*limit.Error](err); !ok {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoSecondHasMoreVMReadsThanAllowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		var sent atomic.Int32
+		var arrivals []time.Time
+		c, _ := offline(func(r *http.Request) *http.Response {
+			if strings.Contains(r.URL.Path, "/vms") {
+				// The network holds some requests back, so that they arrive with later ones.
+				time.Sleep(time.Duration(sent.Add(1)%3) * 450 * time.Millisecond)
+				mu.Lock()
+				defer mu.Unlock()
+				arrivals = append(arrivals, time.Now())
+			}
+			return response(http.StatusOK, emptyListing)
+		})
+		c.VMReadsPerSecond = 0
+		r := open(t, c)
+		var wg sync.WaitGroup
+		for range 10 {
+			wg.Go(func() {
+				if _, err := r.List(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		for i := 2; i < 20; i++ {
+			if gap := arrivals[i].Sub(arrivals[i-2]); gap < time.Second {
+				t.Fatalf("three reads arrived within %v", gap)
+			}
+		}
+	})
+}
+
+func TestRetryAfterHoldsEveryRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		c, p := offline(func(*http.Request) *http.Response {
+			if time.Since(start) >= 40*time.Second {
+				return response(http.StatusOK, emptyListing)
+			}
+			resp := response(http.StatusTooManyRequests, "")
+			resp.Header.Set("Retry-After", "40")
+			return resp
+		})
+		r := open(t, c)
+		short, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		for range 3 {
+			_, err := r.List(short)
+			wantError(t, err, "asked for no request before")
+		}
+		if seen := p.take(); len(seen) != 1 || time.Since(start) > time.Second {
+			t.Errorf("callers that could not wait took %v and sent %q", time.Since(start), seen)
+		}
+		if _, err := r.List(t.Context()); err != nil || time.Since(start).Round(time.Second) != 40*time.Second {
+			t.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestTheServersRateLimitIsRiddenOut(t *testing.T) {
+	t.Parallel()
+	s := serveWith(t, nutanixtest.Options{VMReadsPerSecond: 1})
+	c := s.Config()
+	c.VMReadsPerSecond = -1
+	r := open(t, c)
+	for s.Throttled() == 0 {
+		_, err := r.List(t.Context())
+		must(t, err)
+	}
+}
+
+func TestTheTrustBundleIsCheckedAndRotates(t *testing.T) {
+	s, other := serve(t, nutanixtest.PC76), serve(t, nutanixtest.PC76)
+	c, source := s.Config(), other
+	c.TrustBundle = func(ctx context.Context) ([]byte, error) { return source.Config().TrustBundle(ctx) }
+	r := open(t, c)
+	_, err := r.Report(t.Context())
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok || s.Faults().Traffic().Requests != 0 {
+		t.Errorf("with another server's certificate: got %v", err)
+	}
+	source = s
+	_, err = r.List(t.Context())
+	must(t, err)
+
+	c.TrustBundle, c.Insecure = nil, true
+	_, err = open(t, c).List(t.Context())
+	must(t, err)
+}
+
+func TestTheAPIKeyUserNameMeansAnAPIKey(t *testing.T) {
+	s := serveWith(t, nutanixtest.Options{APIKey: true})
+	s.SetPasswords("key", "")
+	c := s.Config()
+	c.Credentials = func(context.Context) (nutanix.Credentials, error) {
+		return nutanix.Credentials{Username: "x-ntnx-api-key", Password: "key\n"}, nil
+	}
+	_, err := open(t, c).List(t.Context())
+	must(t, err)
+}
+
+func TestACookieThatPrismRefusesIsGivenUp(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	c, p := behindProxy(t, s)
+	p.rule = func(r *http.Request) *http.Response {
+		if len(r.Cookies()) > 0 && strings.Contains(r.URL.Path, "/v3/") {
+			return response(http.StatusUnauthorized, "")
+		}
+		return nil
+	}
+	wantAbsent(t, open(t, c), gone)
+}
+
+func TestRedirectsCarryNoCredentialsAway(t *testing.T) {
+	c, p := offline(func(*http.Request) *http.Response {
+		resp := response(http.StatusFound, "")
+		resp.Header.Set("Location", "/elsewhere")
+		return resp
+	})
+	_, err := open(t, c).List(t.Context())
+	wantError(t, err, "redirects are not followed")
+	if seen := p.take(); slices.Contains(seen, "/elsewhere") {
+		t.Errorf("got %q", seen)
+	}
+}
+
+func TestCredentialsPrintNoSecret(t *testing.T) {
+	for _, c := range []nutanix.Credentials{{Username: "u", Password: "hunter2"}, {APIKey: "hunter2"}, {Username: "X-ntnx-api-key", Password: "hunter2"}} {
+		if text := fmt.Sprintf("%v %+v %#v", c, c, &c); strings.Contains(text, "hunter2") {
+			t.Errorf("got %s", text)
+		}
+	}
+}
+
+func TestAClosedDriverSendsNothing(t *testing.T) {
+	c, p := offline(nil)
+	r := open(t, c)
+	must(t, r.Close(t.Context()))
+	if _, err := r.List(t.Context()); !errors.Is(err, instances.ErrClosed) || p.take() != nil {
+		t.Errorf("got %v", err)
+	}
+}
