@@ -8,10 +8,13 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	s, err := vspheretest.NewServer(vspheretest.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
-	instancestest.Run(t, s)
+	instancestest.Run(t, newServer(t, vspheretest.Options{}))
+}
+
+// This VM takes a missed search and a read of guestinfo more.
+func TestFaultSweepOfAVMInTheOtherByteOrder(t *testing.T) {
+	s := newServer(t, vspheretest.Options{})
+	n := ok(s.AddVM("worker", ips("192.0.2.10", "192.0.2.11")...))
+	n.ProviderID = "vsphere://" + n.SystemUUID.Swapped().String()
+	instancestest.Sweep(t, s, n)
 }

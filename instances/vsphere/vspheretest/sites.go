@@ -12,8 +12,8 @@ import (
 
 // A site is one host, and where a VM on it belongs.
 type site struct {
-	cluster            string
-	host, pool, folder types.ManagedObjectReference
+	cluster                       string
+	host, pool, folder, datastore types.ManagedObjectReference
 }
 
 // survey tags the datacenters and clusters, and lists their hosts.
@@ -46,7 +46,8 @@ func (s *Server) survey(ctx context.Context) error {
 				return err
 			}
 			for _, host := range cluster.Host {
-				sites = append(sites, site{cluster: cluster.Name, host: host, pool: *cluster.ResourcePool, folder: dc.VmFolder})
+				datastore := registry.Get(host).(*simulator.HostSystem).Datastore[0]
+				sites = append(sites, site{cluster: cluster.Name, host: host, pool: *cluster.ResourcePool, folder: dc.VmFolder, datastore: datastore})
 			}
 		}
 		s.sites = append(s.sites, sites)

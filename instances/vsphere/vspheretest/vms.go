@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"reflect"
 	"slices"
 
 	"github.com/vmware/govmomi/simulator"
@@ -76,6 +77,11 @@ func (spec VM) build(serial int, at site) *simulator.VirtualMachine {
 	// The simulator numbers its own objects from 1.
 	vm.Self = types.ManagedObjectReference{Type: "VirtualMachine", Value: fmt.Sprintf("vm-%d", 1_000_000+serial)}
 	vm.Name, vm.Parent, vm.ResourcePool = spec.Name, &at.folder, &at.pool
+	vm.Datastore = []types.ManagedObjectReference{at.datastore}
+	// The simulator notes each power task in the VM's log file, and complains on the global log if it has none.
+	if logFile := reflect.ValueOf(vm).Elem().FieldByName("log"); logFile.Kind() == reflect.String {
+		*(*string)(logFile.Addr().UnsafePointer()) = os.DevNull
+	}
 	directory := "[LocalDS_0] " + vm.Self.Value
 	vm.Config = &types.VirtualMachineConfigInfo{
 		Name: spec.Name, Uuid: spec.UUID.String(), Template: spec.Template, GuestId: cmp.Or(spec.GuestID, "ubuntu64Guest"),
@@ -96,8 +102,9 @@ func (spec VM) build(serial int, at site) *simulator.VirtualMachine {
 	}
 	vm.Guest = &types.GuestInfo{HostName: cmp.Or(spec.Hostname, spec.Name), Net: slices.Clone(spec.Net), IpAddress: firstIP(spec.Net)}
 	vm.Layout, vm.LayoutEx = &types.VirtualMachineFileLayout{}, &types.VirtualMachineFileLayoutEx{}
+	vm.Storage = &types.VirtualMachineStorageInfo{}
 	vm.Summary = types.VirtualMachineSummary{
-		Vm: &vm.Self, Runtime: vm.Runtime, Guest: &types.VirtualMachineGuestSummary{},
+		Vm: &vm.Self, Runtime: vm.Runtime, Guest: &types.VirtualMachineGuestSummary{}, Storage: &types.VirtualMachineStorageSummary{},
 		Config: types.VirtualMachineConfigSummary{
 			Name: spec.Name, Uuid: vm.Config.Uuid, Template: spec.Template, GuestId: vm.Config.GuestId,
 			NumCpu: vm.Config.Hardware.NumCPU, MemorySizeMB: vm.Config.Hardware.MemoryMB,

@@ -52,14 +52,9 @@ func collect(ctx context.Context, c *vim25.Client, tree translate.Tree, specs ..
 
 func add(tree translate.Tree, content types.ObjectContent) error {
 	for _, missing := range content.MissingSet {
-		switch fault := missing.Fault.Fault.(type) {
-		case *types.NotAuthenticated:
-			// Without a session the call succeeds, and every object looks blank.
+		// Without a session the call succeeds, and every object looks blank.
+		if fault, ok := missing.Fault.Fault.(*types.NotAuthenticated); ok {
 			return soap.WrapVimFault(fault)
-		case *types.ManagedObjectNotFound:
-			if translate.Key(fault.Obj) == translate.Key(content.Obj) {
-				return nil
-			}
 		}
 	}
 	tree.Add(content)

@@ -39,6 +39,7 @@ func (r *Reader) Report(ctx context.Context) (report version.Report, err error) 
 		}
 		if len(r.opts.Categories.Wanted()) > 0 {
 			report.Capabilities = append(report.Capabilities, r.reportCategories(ctx, s))
+			// The first release with a REST API.
 			report.Unmet = version.Check(report.Products, version.Requirement{Feature: "zones from tags", Product: "vCenter", Min: "6.5"})
 		}
 		return nil

@@ -39,6 +39,8 @@ type Entity struct {
 	Name        string
 	// Denied lists the properties for which vCenter gave a fault.
 	Denied []string
+	// Deleted is set if that fault was that the entity no longer exists.
+	Deleted bool
 
 	UUID           providerid.UUID // zero if it cannot be read
 	Template       bool
@@ -68,6 +70,9 @@ func (t Tree) Add(content types.ObjectContent) {
 	}
 	for _, missing := range content.MissingSet {
 		e.Denied = append(e.Denied, missing.Path)
+		if fault, ok := missing.Fault.Fault.(*types.ManagedObjectNotFound); ok && Key(fault.Obj) == ref {
+			e.Deleted = true
+		}
 	}
 }
 
@@ -119,11 +124,11 @@ var unescape = strings.NewReplacer("%2f", "/", "%2F", "/", "%5c", `\`, "%5C", `\
 // Key drops the server's GUID, which only some replies carry.
 func Key(ref Ref) Ref { return Ref{Type: ref.Type, Value: ref.Value} }
 
-// All returns the entities of one type, in a stable order.
+// All returns the entities of one type that exist, in a stable order.
 func (t Tree) All(kind string) []*Entity {
 	var all []*Entity
 	for ref, e := range t {
-		if ref.Type == kind {
+		if ref.Type == kind && !e.Deleted {
 			all = append(all, e)
 		}
 	}
