@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/providerkit/providerkit/etcdclean"
 	"github.com/providerkit/providerkit/etcdclean/etcdclient"
@@ -28,7 +27,7 @@ func TestDirect(t *testing.T) {
 			for name, scenarios := range groups {
 				tests[fmt.Sprintf("%s/%d members/%s", version, size, name)] = func(t *testing.T) {
 					cluster := etcdcluster.Start(t, etcdcluster.Options{Size: size, Distribution: distribution, Release: release(t)})
-					r := newRig(t, cluster, direct(t, cluster, cluster.Endpoints()...), etcdcluster.Timeout)
+					r := newRig(t, cluster, direct(t, cluster, cluster.Endpoints()...))
 					for _, scenario := range scenarios {
 						scenario(r)
 					}
@@ -98,7 +97,7 @@ func lateCommit(r *rig) {
 			}
 		}
 	}
-	etcdcluster.Eventually(r.t, "a removal that times out and then commits", func() error {
+	r.eventually("a removal that times out and then commits", func() error {
 		result := r.call(target.Machine())
 		for _, m := range hung {
 			m.Resume()
@@ -157,7 +156,7 @@ func quorumLost(r *rig) {
 
 func downToTheLastVoter(t *testing.T) {
 	cluster := etcdcluster.Start(t, etcdcluster.Options{})
-	r := newRig(t, cluster, direct(t, cluster, cluster.Members[0].ClientURL), etcdcluster.Timeout)
+	r := newRig(t, cluster, direct(t, cluster, cluster.Members[0].ClientURL))
 	r.removeMachine(cluster.Members[0])
 	r.removeMachine(r.Leader())
 	r.refuses(r.Leader(), etcdclean.ReasonLastVoter)
@@ -202,7 +201,7 @@ func clientReports(t *testing.T, cluster *etcdcluster.Cluster, client etcdclean.
 func fails(t *testing.T, text string, call func(context.Context) error) (err error) {
 	t.Helper()
 	etcdcluster.Eventually(t, "an error with "+text, func() error {
-		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), etcdcluster.Timeout)
 		defer cancel()
 		if err = call(ctx); err == nil {
 			t.Fatalf("got success, want an error with %q", text)

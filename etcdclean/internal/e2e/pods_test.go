@@ -69,8 +69,7 @@ func (w way) start(t *testing.T, server *apiserver.Server) (*rig, *etcdkubelet.K
 	must(t, err)
 	ca := etcdclient.CAFromSecret(server.Client.CoreV1().Secrets(kubelets.Namespace), "prod")
 
-	// A probe by exec is three processes, each behind two TLS handshakes.
-	r := newRig(t, cluster, w.client(t, config, ca), 2*etcdcluster.Timeout)
+	r := newRig(t, cluster, w.client(t, config, ca))
 	r.joined = kubelets.Add
 	return r, kubelets, seen
 }

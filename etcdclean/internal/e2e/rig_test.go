@@ -21,16 +21,34 @@ type rig struct {
 	t       *testing.T
 	spy     *spy
 	cleaner *etcdclean.Cleaner
+	timeout time.Duration
 	joined  func(*etcdcluster.Member)
 }
 
-func newRig(t *testing.T, cluster *etcdcluster.Cluster, client etcdclean.Client, timeout time.Duration) *rig {
-	t.Helper()
+func newRig(t *testing.T, cluster *etcdcluster.Cluster, client etcdclean.Client) *rig {
 	r := &rig{Cluster: cluster, t: t, spy: &spy{Client: client}, joined: func(*etcdcluster.Member) {}}
-	var err error
-	r.cleaner, err = etcdclean.New(r.spy, etcdclean.Options{Distribution: cluster.Distribution, Grace: 2 * time.Second, Timeout: timeout})
-	must(t, err)
+	r.setTimeout(4 * time.Second)
 	return r
+}
+
+func (r *rig) setTimeout(timeout time.Duration) {
+	cleaner, err := etcdclean.New(r.spy, etcdclean.Options{Distribution: r.Distribution, Grace: 2 * time.Second, Timeout: timeout})
+	must(r.t, err)
+	r.cleaner, r.timeout = cleaner, timeout
+}
+
+// eventually retries, and doubles the timeout whenever a few have passed in vain. A short one keeps
+// hung members cheap on an idle machine, and a long one lets healthy members answer on a loaded one.
+func (r *rig) eventually(what string, try func() error) {
+	r.t.Helper()
+	since := time.Now()
+	etcdcluster.Eventually(r.t, what, func() error {
+		if time.Since(since) > 4*r.timeout && r.timeout < etcdcluster.Timeout {
+			r.setTimeout(2 * r.timeout)
+			since = time.Now()
+		}
+		return try()
+	})
 }
 
 func direct(t *testing.T, cluster *etcdcluster.Cluster, endpoints ...string) *etcdclient.Client {
@@ -71,7 +89,7 @@ func (r *rig) call(machine etcdclean.Machine) etcdclean.Result {
 // until calls as a reconcile loop would. On a loaded machine a healthy member can miss a probe.
 func (r *rig) until(what string, call func() etcdclean.Result, want func(etcdclean.Result) bool) (result etcdclean.Result) {
 	r.t.Helper()
-	etcdcluster.Eventually(r.t, what, func() error {
+	r.eventually(what, func() error {
 		if result = call(); !want(result) {
 			return errors.New(result.String())
 		}
@@ -147,7 +165,7 @@ func (r *rig) refuses(m *etcdcluster.Member, reason etcdclean.Reason) etcdclean.
 // healthy waits until exactly these members pass their probes.
 func (r *rig) healthy(members ...*etcdcluster.Member) (state etcdclean.State) {
 	r.t.Helper()
-	etcdcluster.Eventually(r.t, "the expected health", func() (err error) {
+	r.eventually("the expected health", func() (err error) {
 		if state, err = r.cleaner.Observe(r.t.Context()); err != nil {
 			return err
 		}

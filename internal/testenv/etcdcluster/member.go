@@ -79,7 +79,7 @@ func (m *Member) start(initialCluster []string, state string) {
 	defer log.Close()
 	cmd := exec.Command(filepath.Join(c.Release.Dir, "etcd"), args...)
 	// Nothing is inherited, so that no ETCD_ variable or proxy of the developer's applies.
-	cmd.Env = []string{}
+	cmd.Env = []string{"GOMAXPROCS=1"}
 	cmd.Stdout, cmd.Stderr = log, log
 	must(t, cmd.Start())
 	exited := make(chan struct{})

@@ -9,10 +9,10 @@ import (
 
 const (
 	// Timeout is long enough for one healthy call on a heavily loaded machine, most of the time.
-	// Use it as etcdclean's Timeout, and retry with [Eventually].
-	Timeout = 5 * time.Second
+	// Use it as etcdclean's Timeout, and retry with [Eventually]. A hung member costs all of it.
+	Timeout = 30 * time.Second
 
-	patience = 4 * time.Minute
+	patience = 6 * time.Minute
 )
 
 // Eventually calls try until it returns nil, and fails the test if that takes minutes.
@@ -29,11 +29,18 @@ func Eventually(t testing.TB, what string, try func() error) {
 	}
 }
 
-// Together runs subtests all at once. They mostly wait, and t.Parallel would run only one for each core.
+// More clusters than this starve one another when the machine is busy.
+var slots = make(chan struct{}, 8)
+
+// Together runs subtests several at once. They mostly wait, and t.Parallel would run only one for each core.
 func Together(t *testing.T, tests map[string]func(*testing.T)) {
 	var wg sync.WaitGroup
 	for name, test := range tests {
-		wg.Go(func() { t.Run(name, test) })
+		wg.Go(func() {
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			t.Run(name, test)
+		})
 	}
 	wg.Wait()
 }

@@ -103,7 +103,7 @@ func (k *kubelet) exec(w http.ResponseWriter, r *http.Request) {
 		args, err := k.translate(query[corev1.ExecCommandParam])
 		if err == nil {
 			cmd := exec.CommandContext(ctx, filepath.Join(k.cluster.Release.Dir, "etcdctl"), args...)
-			cmd.Env = []string{}
+			cmd.Env = []string{"GOMAXPROCS=1", "GOGC=off"}
 			cmd.Stdout, cmd.Stderr = streams[corev1.StreamTypeStdout], streams[corev1.StreamTypeStderr]
 			err = cmd.Run()
 		}
