@@ -85,7 +85,13 @@ func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
 	e.prune(now)
 
 	r.began, r.done = now, make(chan struct{})
-	r.wait = min(max(e.opts.Wait, 2*e.took[r.key.method]), 6*e.opts.Wait)
+	took, timed := e.took[r.key.method]
+	if !timed && r.key.method == methodList {
+		// Only a Count has answered so far. Failing every Node at once would leave upstream to
+		// retry them at ten a second, so expect a Wait for every 500 VMs.
+		took = e.opts.Wait * time.Duration(min(e.size/500, 3))
+	}
+	r.wait = min(max(e.opts.Wait, 2*took), 6*e.opts.Wait)
 	if last, ok := e.breaker.byKey[r.key]; ok {
 		if r.retry = true; errors.Is(last.err, context.DeadlineExceeded) {
 			r.wait = 0
