@@ -85,7 +85,10 @@ func (s *Store) extend(ctx context.Context, object *unstructured.Unstructured, s
 		return err
 	}
 	p := pool.patchFor(ipam.Change{Counters: &counters})
-	p.Spec = &grown
+	p.Spec.Ranges, _, _ = unstructured.NestedSlice(object.Object, "spec", "ranges")
+	for _, r := range ranges {
+		p.Spec.Ranges = append(p.Spec.Ranges, r)
+	}
 	_, err = s.patch(ctx, p)
 	return kubestore.WriteError(err)
 }

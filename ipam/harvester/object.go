@@ -100,7 +100,9 @@ type patch struct {
 		ResourceVersion string            `json:"resourceVersion"`
 		Annotations     map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
-	Spec   *poolSpec   `json:"spec,omitempty"`
+	Spec struct {
+		Ranges []any `json:"ranges"` // untyped, so that fields we do not know are kept
+	} `json:"spec,omitzero"`
 	Status statusPatch `json:"status,omitzero"`
 }
 

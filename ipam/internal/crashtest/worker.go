@@ -139,7 +139,7 @@ func (f *faults) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch n := f.writes.Add(1); {
 	case n == f.dieAt:
 		req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{WroteRequest: die}))
-		_, _ = f.next.RoundTrip(req) //nolint:bodyclose // The process is about to die.
+		_, _ = f.next.RoundTrip(req)
 		select {}
 	case n%7 == 2:
 		emit(event{Fault: "late write"})
