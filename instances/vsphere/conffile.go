@@ -68,8 +68,12 @@ type (
 	}
 )
 
+// keyPart is a line up to its value. Text copied from a web page has no-break spaces there.
+var keyPart = regexp.MustCompile(`(?m)^[ \t\x{a0}-]*([\w.-]+[ \t\x{a0}]*[=:][ \t\x{a0}]*)?`)
+
 // parseConf tells the syntaxes apart by the first line that counts, so that an error speaks of the right one.
 func parseConf(data []byte) (confFile, error) {
+	data = keyPart.ReplaceAllFunc(data, func(part []byte) []byte { return bytes.ReplaceAll(part, []byte("\u00a0"), []byte(" ")) })
 	for line := range bytes.Lines(data) {
 		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 			continue
@@ -142,6 +146,9 @@ func parseYAML(data []byte) (confFile, error) {
 		// That message would quote the rest of a password that begins with a star.
 		if strings.Contains(err.Error(), "unknown anchor") {
 			return confFile{}, errors.New("a value begins with * and names no anchor; put it in quotes")
+		}
+		if strings.Contains(err.Error(), "cannot start any token") {
+			err = fmt.Errorf("%w; indent with spaces, not tabs, drop any ``` line, and quote a value that begins with @, %% or `", err)
 		}
 		return confFile{}, err
 	}

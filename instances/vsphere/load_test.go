@@ -73,6 +73,7 @@ vsphere/[2001:db8::2]/dc-c west:p insecure=true [IPv6 IPv4]
 			"CRLF and BOM":     "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 			"UTF-16":           "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00",
 			"spaces in lists":  strings.ReplaceAll(clean, ",", " , "),
+			"no-break spaces":  strings.NewReplacer("= ", "=\u00a0", ": ", ":\u00a0", "  ", "\u00a0 ").Replace(clean),
 			"no final newline": "\n\n" + strings.TrimSpace(clean),
 		} {
 			configs, err := load(t, text, opts)
@@ -112,6 +113,7 @@ func TestWrongFileNamesFileKeyAndCauseButNoPassword(t *testing.T) {
 		yml + "  password: !hunter2":     "global.password: line 4: want text",
 		yml + "  password: *hunter2":     "put it in quotes",
 		yml + "  password: \"hunter2":    "line 4",
+		yml + "  password: @hunter2":     "quote a value that begins with @",
 		yml + "  user: hunter2":          `key "user" already defined`,
 		yml + "  insecureFlag: maybe":    `global.insecureFlag: "maybe" is neither`,
 		"vcenter:\n  a: hunter2":         "vcenter.a: line 2: want keys and values",
