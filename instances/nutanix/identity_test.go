@@ -170,6 +170,20 @@ func TestV3GoingQuietDoesNotMakeItsVMsAbsent(t *testing.T) {
 	}
 }
 
+func TestAnOutageThatStartsAtTheV3CheckProvesNothing(t *testing.T) {
+	s := serve(t, nutanixtest.PC73)
+	n := add(t, s, nutanixtest.VM{Name: "vm", HiddenFromV4: true})
+	c, p := behindProxy(t, s)
+	down := false
+	p.rule = func(r *http.Request) *http.Response {
+		if down = down || strings.Contains(r.URL.Path, "/v3/"); down {
+			return response(http.StatusNotFound, "")
+		}
+		return nil
+	}
+	wantUnknown(t, open(t, c), instances.Node{Name: n.Name, ProviderID: n.ProviderID})
+}
+
 func TestNamesStayTextInFilters(t *testing.T) {
 	names := []string{"o'brien", "x' or name eq 'plain", "a,vm_name==plain", "a;b", "a b+c&d#e", "100%", "(x)[y]", `back\slash`, ".*", "nœud"}
 	for _, profile := range []nutanixtest.Profile{nutanixtest.V3Only, nutanixtest.V4Only} {

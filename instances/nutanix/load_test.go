@@ -48,7 +48,7 @@ func TestThePeersFileReadsAsPeopleSaveIt(t *testing.T) {
 		c, err := load(t, nutanix.LoadOptions{Environ: inPod, Secrets: secrets("pem")}, edits...)
 		must(t, err)
 		bundle, err := c.TrustBundle(t.Context())
-		got := fmt.Sprintln(c.Address, c.Port, c.Insecure, c.CustomLabels, *c.Categories, c.Addresses.Exclude, c.Addresses.Families, string(bundle), err)
+		got := fmt.Sprintln(c.Address, c.Port, c.Insecure, c.CustomLabels, *c.Categories, c.Addresses.Exclude, fmt.Sprintf("%v", c.Addresses.Families), string(bundle), err)
 		if want := "pc.example.com 9440 false true {region zone} [192.0.2.10 198.51.100.0/24 203.0.113.1-203.0.113.9] [IPv4] pem <nil>\n"; got != want {
 			t.Errorf("%s:\n got %swant %s", name, got, want)
 		}
@@ -57,7 +57,7 @@ func TestThePeersFileReadsAsPeopleSaveIt(t *testing.T) {
 
 func TestTheFileCanAskForIPv6AndAHigherRate(t *testing.T) {
 	c, err := load(t, nutanix.LoadOptions{Environ: inPod}, `"enableC`, `"ipFamilies": ["IPv6", "ipv4"], "vmReadsPerSecond": 20, "enableC`)
-	if got := fmt.Sprint(c.Addresses.Families, c.VMReadsPerSecond); err != nil || got != "[IPv6 IPv4] 20" {
+	if got := fmt.Sprintf("%v %d", c.Addresses.Families, c.VMReadsPerSecond); err != nil || got != "[IPv6 IPv4] 20" {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
