@@ -85,6 +85,10 @@ func (n *notices) set(node *corev1.Node, l loop, reason string) (isNew bool) {
 	if after.uid != node.UID {
 		after = standing{uid: node.UID}
 	}
+	// A deletion that is only reported is proved again and again, and that is no news.
+	if after.reasons[l] == reasonDeletionSkipped && reason == string(instances.HoldConfirming) {
+		return false
+	}
 	isNew = !slices.Contains(after.reasons[:], reason)
 	after.reasons[l] = reason
 	n.replace(node.Name, before, after)
