@@ -144,7 +144,19 @@ func (d *document) body() string {
 	return body
 }
 
-var errJinjaSecond = errors.New(`"## template: jinja" works only as the first line; move it above "#cloud-config"`)
+// lateJinjaHeader returns the line of a jinja header among the opening comments, or 0.
+func (d *document) lateJinjaHeader() int {
+	n := 0
+	for line := range strings.Lines(d.text) {
+		if n++; jinjaLine.MatchString(line) {
+			return n
+		}
+		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+			break
+		}
+	}
+	return 0
+}
 
 // parse reads a template's tags and a cloud-config's YAML.
 func (d *document) parse() error {
@@ -153,8 +165,8 @@ func (d *document) parse() error {
 		if d.pieces, err = jinja.Split(d.text); err != nil {
 			return d.fault(err.Line, errors.New(err.Reason))
 		}
-	} else if _, rest, _ := strings.Cut(d.text, "\n"); d.kind == configKind && jinjaLine.MatchString(rest) {
-		return d.fault(2, errJinjaSecond)
+	} else if line := d.lateJinjaHeader(); line > 0 {
+		return d.fault(line, errors.New(`"## template: jinja" works only as the first line; move it there`))
 	}
 	if d.kind != configKind {
 		return nil

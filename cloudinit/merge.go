@@ -25,6 +25,15 @@ func appends(rule *yamltree.Node) bool {
 		!words["replace"] && !words["prepend"] && !words["recurse_str"] && !words["allow_delete"]
 }
 
+// byKey indexes a map. Of a repeated key, the last counts.
+func byKey(n *yamltree.Node) map[string]*yamltree.Node {
+	values := make(map[string]*yamltree.Node, len(n.Fields))
+	for _, f := range n.Fields {
+		values[f.Key.Text] = f.Value
+	}
+	return values
+}
+
 // A source is one document's value for a key.
 type source struct {
 	doc   *document

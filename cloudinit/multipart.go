@@ -72,14 +72,15 @@ func multipartOf(docs []*document) ([]byte, error) {
 // sow adds to seed the keys that are null in tree and set in merged. cloud-init keeps the first value that
 // it meets, null included, so a part above all others has to give each such key its shape.
 func sow(seed, tree, merged *yamltree.Node) {
-	if tree == nil {
+	if tree == nil || len(tree.Fields) == 0 {
 		return
 	}
+	values, shapes := byKey(merged), byKey(seed)
 	for _, f := range tree.Fields {
 		if !f.Value.Null() && f.Value.Kind != yamltree.Map {
 			continue
 		}
-		value, sown := merged.Get(f.Key.Text), seed.Get(f.Key.Text)
+		value, sown := values[f.Key.Text], shapes[f.Key.Text]
 		if value.Null() || value == f.Value {
 			continue
 		}
@@ -92,6 +93,7 @@ func sow(seed, tree, merged *yamltree.Node) {
 		}
 		if sow(shape, f.Value, value); sown == nil && (f.Value.Null() || len(shape.Fields) > 0) {
 			seed.Fields = append(seed.Fields, yamltree.Field{Key: f.Key, Value: shape})
+			shapes[f.Key.Text] = shape
 		}
 	}
 }

@@ -2,6 +2,7 @@ package cloudinit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -73,17 +74,10 @@ func (d *document) asCloudConfig(position int) error {
 // means reports whether text reads back as want, whatever the order of its keys.
 func means(text string, want *yamltree.Node) bool {
 	doc := newDocument("", text)
-	doc.payload = true
 	if doc.parse() != nil || doc.tree == nil {
 		return false
 	}
-	got, _ := merge([]*document{doc})
-	byKey := func(n *yamltree.Node) *yamltree.Node {
-		return &yamltree.Node{Kind: yamltree.Map, Fields: slices.SortedFunc(slices.Values(n.Fields), func(a, b yamltree.Field) int {
-			return strings.Compare(a.Key.Text, b.Key.Text)
-		})}
-	}
-	return yamltree.Equal(byKey(got), byKey(want))
+	return maps.EqualFunc(byKey(doc.tree), byKey(want), yamltree.Equal)
 }
 
 type tag struct {
@@ -145,17 +139,8 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	if payload.tree.Flow || payload.tree.Column != 1 || len(fields) == 0 {
 		return "", false
 	}
-	count := map[string]int{}
-	for _, f := range fields {
-		count[f.Key.Text]++
-	}
-	wanted := map[string]*yamltree.Node{}
-	var added []yamltree.Field
-	for _, f := range merged.Fields {
-		if wanted[f.Key.Text] = f.Value; count[f.Key.Text] == 0 {
-			added = append(added, f)
-		}
-	}
+	had, wanted := byKey(payload.tree), byKey(merged)
+	added := slices.DeleteFunc(slices.Clone(merged.Fields), func(f yamltree.Field) bool { return had[f.Key.Text] != nil })
 
 	var out splicer
 	if s.jinja && !payload.jinja {
@@ -164,7 +149,7 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	copied := 0
 	for i, f := range fields {
 		want := wanted[f.Key.Text]
-		if want == f.Value || count[f.Key.Text] > 1 && want == payload.tree.Get(f.Key.Text) {
+		if want == had[f.Key.Text] {
 			continue
 		}
 		start, end := f.Key.Line-1, len(lines)
@@ -196,6 +181,9 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 func (s *singleWriter) extend(out *splicer, lines []jinja.Line, f yamltree.Field, want *yamltree.Node) bool {
 	if have := f.Value; len(have.Items) > 0 && !have.Flow && have.Line > f.Key.Line {
 		at := slices.Index(want.Items, have.Items[0])
+		if at < 0 {
+			return false // a later repeat of the key has replaced this one
+		}
 		out.copy(lines[:1])
 		out.add(s.items(want.Items[:at], have.Column-1))
 		out.copy(lines[1:])

@@ -125,7 +125,7 @@ func (d Data) payloadDocument(text string, t target) (*document, error) {
 	doc := newDocument("bootstrap", text)
 	doc.payload = true
 	if doc.kind == unmarkedKind {
-		return nil, doc.fault(1, errors.New(`it has no header, such as "#cloud-config", so cloud-init would ignore it`))
+		return nil, doc.fault(1, errors.New(`the first line is not a header, such as "#cloud-config", so cloud-init would ignore everything`))
 	}
 	return doc, d.prepare(doc, t)
 }

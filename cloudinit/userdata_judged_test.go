@@ -105,6 +105,7 @@ func TestThePayloadKeepsItsMeaning(t *testing.T) {
 		"nested map":       "#cloud-config\nntp:\n  enabled: yes\n  servers: [a]\n",
 		"anchors":          "#cloud-config\nruncmd: &c\n- a\nbootcmd: *c\nm: &m {k: 1}\nn: {<<: *m, l: 2}\n",
 		"repeated key":     "#cloud-config\nruncmd: [lost]\nruncmd:\n- kept\n",
+		"repeated list":    "#cloud-config\nruncmd:\n- lost\nruncmd:\n- kept\n",
 		"document markers": "#cloud-config\n---\nruncmd:\n    - a # why\n...\n",
 		"indented":         "#cloud-config\n  runcmd:\n  - a\n",
 		"JSON":             "#cloud-config\n{\"runcmd\": [\"a\"]}",

@@ -85,6 +85,7 @@ func TestWhatCloudInitWouldLoseIsAnErrorWithItsLine(t *testing.T) {
 		"#cloud-config\nruncmd: [a]\nruncmd: [hunter2]\n":         `line 3: the key "runcmd" is repeated`,
 		"#cloud-config\nhostname: {{ hunter2 }}\n":                "line 2: a key is a list or a map",
 		"#cloud-config\n## template: jinja\n":                     "line 2: \"## template: jinja\" works only as the first line",
+		"# mine\n---\n" + jinjaConfig:                             "line 3: \"## template: jinja\" works only as the first line",
 		"#cloud-config\nmerge_how: dict(replace)\n":               "line 2: merge_how could replace",
 		jinjaConfig + "runcmd:\n- echo ${#hunter2}\n":             "line 4: the jinja tag that opens with {# is never closed",
 		jinjaConfig + "runcmd:\n- echo {{.hunter2}}\n":            "line 4: what is between {{ and }}",
@@ -103,7 +104,7 @@ func TestWhatCloudInitWouldLoseIsAnErrorWithItsLine(t *testing.T) {
 		data cloudinit.Data
 		want []string
 	}{
-		{cloudinit.Data{Bootstrap: []byte("runcmd: [a]")}, []string{"bootstrap: line 1: it has no header"}},
+		{cloudinit.Data{Bootstrap: []byte("runcmd: [a]")}, []string{"bootstrap: line 1: the first line is not a header"}},
 		{cloudinit.Data{Bootstrap: []byte("x"), Format: "talos"}, []string{`"talos" is neither`}},
 		{cloudinit.Data{Format: cloudinit.CloudConfig}, []string{"payload is empty"}},
 		{cloudinit.Data{Hostname: "a_b", InstanceID: "a b", DHClient: []string{"eth0", "eth0", "-d"}}, []string{"not a hostname", "instance ID", "DHClient[1]", "DHClient[2]"}},

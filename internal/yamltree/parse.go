@@ -102,6 +102,9 @@ func syntaxError(err error, data []byte) *Error {
 		line = lineAt(data, max(0, bytes.Index(data, []byte("*"+m[1]))))
 		text = "an alias has no anchor; quote a value that starts with *"
 	}
+	if strings.Contains(text, "cannot start any token") {
+		text += "; indent with spaces, not tabs, and quote a value that starts with @, % or a backquote"
+	}
 	if strings.Contains(text, "exceeded max depth") {
 		return &Error{line, tooDeep()}
 	}

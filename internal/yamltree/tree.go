@@ -130,7 +130,7 @@ func (n *Node) bare() bool { return n.Kind == Scalar && n.Style == Plain && n.Ta
 
 // surelyString errs on the side of no.
 func (n *Node) surelyString() bool {
-	if !n.bare() {
+	if !n.bare() || misplaced(n.Text) {
 		return true
 	}
 	if _, boolean := n.Boolean(); boolean || n.Null() {

@@ -126,7 +126,7 @@ func (w *Writer) StyleOf(n *Node) Style {
 	lines := strings.Contains(s, "\n")
 	switch {
 	case w.risky(s):
-	case n.Style == Plain && !lines && !strings.HasSuffix(s, ":") && s != "-" && s != "?" && !strings.HasPrefix(s, "---") && !strings.HasPrefix(s, "..."):
+	case n.Style == Plain && !misplaced(s):
 		return Plain
 	case n.Style == SingleQuoted && !lines:
 		return SingleQuoted
@@ -134,6 +134,11 @@ func (w *Writer) StyleOf(n *Node) Style {
 		return Block
 	}
 	return DoubleQuoted
+}
+
+// misplaced reports whether s, though read unquoted in one place, needs quotes in another. No number does.
+func misplaced(s string) bool {
+	return strings.Contains(s, "\n") || strings.HasSuffix(s, ":") || s == "-" || s == "?" || strings.HasPrefix(s, "---") || strings.HasPrefix(s, "...")
 }
 
 // risky reports whether s needs escapes.

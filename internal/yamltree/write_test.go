@@ -8,6 +8,7 @@ import (
 
 func FuzzWhatIsWrittenReadsBack(f *testing.F) {
 	for _, seed := range []string{
+		"0::",
 		"a: [0644, '0644', yes, ~, !!str 1, '', a b, 'it''s', {}, [], [[1]], {b: {c: d}}]",
 		"a: |+\n  x\n\nb: >\n  x\n  y\nc: |2\n    x\nd: one\n\n  two\ne:\n",
 		"a: &a {b: 1}\nc: {<<: *a, d: 2}\n'e f': \"\\x7f\\u2028{{\"\nmime-version: MIME-Version:1",
