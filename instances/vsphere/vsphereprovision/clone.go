@@ -1,0 +1,90 @@
+package vsphereprovision
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/instances/provision"
+)
+
+func (c call) clone(ctx context.Context, data cloudinit.Data) error {
+	if _, err := data.GuestInfo(); err != nil {
+		return invalidBootData(err)
+	}
+	src, err := c.resolve(ctx)
+	if err != nil {
+		return err
+	}
+	backings := make([]types.BaseVirtualDeviceBackingInfo, len(src.networks))
+	for i, network := range src.networks {
+		if backings[i], err = object.NewReference(c.client, network).(object.NetworkReference).EthernetCardBackingInfo(ctx); err != nil {
+			return fmt.Errorf("reading network %q: %w", c.spec.Networks[i], err)
+		}
+	}
+	spec, err := c.spec.cloneSpec(src, backings)
+	if err != nil {
+		return err
+	}
+	for _, hook := range c.hooks {
+		if hook == nil {
+			continue
+		}
+		if err := hook(ctx, &spec); err != nil {
+			return problem(provision.ReasonInvalidSpec, "the hook failed: %v", err)
+		}
+	}
+	mark(&spec, c.machine.Owner)
+	ctx = context.WithValue(ctx, types.ID{}, operationID(c.machine.Owner))
+	_, err = methods.CloneVM_Task(ctx, c.client, &types.CloneVM_Task{This: src.template, Folder: src.folder, Name: c.machine.Name, Spec: spec})
+	return err
+}
+
+func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInfo) (types.VirtualMachineCloneSpec, error) {
+	config := &types.VirtualMachineConfigSpec{
+		NumCPUs: s.CPUs, MemoryMB: s.MemoryMiB,
+		// With vApp properties, cloud-init would choose its OVF datasource and ignore guestinfo.
+		VAppConfigRemoved: new(true),
+		// The CSI driver finds its volumes by UUID.
+		Flags: &types.VirtualMachineFlagInfo{DiskUuidEnabled: new(true)},
+	}
+	if s.CPUs > 0 {
+		// The template's count of cores might not divide the new one.
+		config.NumCoresPerSocket = new(s.CPUs)
+	}
+	spec := types.VirtualMachineCloneSpec{Config: config, Snapshot: src.snapshot, Location: types.VirtualMachineRelocateSpec{
+		Folder: &src.folder, Pool: &src.pool, Datastore: src.datastore,
+		DiskMoveType: string(types.VirtualMachineRelocateDiskMoveOptionsMoveAllDiskBackingsAndDisallowSharing),
+	}}
+	if s.Linked {
+		spec.Location.DiskMoveType = string(types.VirtualMachineRelocateDiskMoveOptionsCreateNewChildDiskBacking)
+	}
+
+	change := func(operation types.VirtualDeviceConfigSpecOperation, device types.BaseVirtualDevice) {
+		config.DeviceChange = append(config.DeviceChange, &types.VirtualDeviceConfigSpec{Operation: operation, Device: device})
+	}
+	disk, err := s.grownDisk(src.devices)
+	if disk != nil {
+		change(types.VirtualDeviceConfigSpecOperationEdit, disk)
+	}
+	if len(backings) > 0 {
+		for _, nic := range src.devices.SelectByType((*types.VirtualEthernetCard)(nil)) {
+			change(types.VirtualDeviceConfigSpecOperationRemove, nic)
+		}
+	}
+	for i, backing := range backings {
+		nic := &types.VirtualVmxnet3{}
+		nic.Key, nic.Backing, nic.AddressType = int32(-100-i), backing, string(types.VirtualEthernetCardMacTypeGenerated)
+		nic.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, AllowGuestControl: true}
+		change(types.VirtualDeviceConfigSpecOperationAdd, nic)
+	}
+	return spec, err
+}
+
+func invalidBootData(err error) error {
+	return &provision.Problem{Condition: provision.ConditionBootData, Reason: provision.ReasonInvalidBootData, Message: err.Error()}
+}

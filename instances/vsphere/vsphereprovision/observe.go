@@ -1,0 +1,228 @@
+package vsphereprovision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// A sighting is one VM, as the driver and as this package read it.
+type sighting struct {
+	provision.VM
+	tasks []stepTask
+}
+
+func (c call) observe(ctx context.Context) (seen provision.Observation, _ error) {
+	key, err := c.key()
+	if err != nil {
+		return seen, err
+	}
+	found, err := c.identified(ctx, key)
+	if err != nil {
+		return seen, err
+	}
+	var tasks []stepTask
+	// Once a VM has its boot data, its clone is long over, and the rest of vCenter is of no interest.
+	if !slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) && !s.NeedsBootData }) {
+		if tasks, err = c.clones(ctx); err != nil {
+			return seen, err
+		}
+		// Again, for a clone that ended between the two reads.
+		if found, err = c.everywhere(ctx, key, found); err != nil {
+			return seen, err
+		}
+	}
+
+	info := c.reader.Options().Info
+	seen.Addresses = info.Addresses
+	for _, s := range found {
+		seen.VMs = append(seen.VMs, s.VM)
+		if c.isOurs(s) {
+			tasks = append(tasks, s.tasks...)
+			if info.AddressesFor != nil {
+				seen.Addresses = info.AddressesFor(instances.Node{Name: c.machine.Name}, s.Instance)
+			}
+		}
+	}
+	seen.Tasks, err = c.report(ctx, tasks)
+	return seen, err
+}
+
+func (c call) isOurs(s sighting) bool {
+	return s.Owner == c.machine.Owner || (s.Owner == "" && s.HasProviderID)
+}
+
+// key returns the driver's key for the machine's providerID, or "".
+func (c call) key() (string, error) {
+	if c.machine.ProviderID == "" {
+		return "", nil
+	}
+	id, err := providerid.Parse(c.machine.ProviderID)
+	if err == nil {
+		var parsed providerid.VSphere
+		if parsed, err = providerid.ParseVSphere(id); err == nil {
+			return parsed.UUID.String(), nil
+		}
+	}
+	return "", problem(provision.ReasonInvalidSpec, "the machine's providerID is not a vSphere VM's: %v", err)
+}
+
+// identified returns the VMs with the providerID or the mark's instance UUID, and any that cannot be ruled out.
+func (c call) identified(ctx context.Context, key string) (found []sighting, err error) {
+	if key != "" {
+		if found, err = c.search(ctx, key, found); err != nil {
+			return nil, err
+		}
+	}
+	return c.marked(ctx, key, found)
+}
+
+// everywhere reads the marked VMs afresh, and adds the one that holds the machine's name.
+func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (found []sighting, err error) {
+	if found, err = c.marked(ctx, key, nil); err != nil {
+		return nil, err
+	}
+	for _, s := range earlier {
+		if !has(found, s.Instance.Ref) {
+			found = append(found, s)
+		}
+	}
+
+	cat, err := c.readCatalog(ctx)
+	var folder ref
+	if err == nil {
+		folder, err = cat.folder(c.spec.Folder)
+	}
+	switch {
+	case isProblem(err) && key == "":
+		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
+		// a BIOS UUID that no VM has makes the driver check every VM's name.
+		return c.search(ctx, instanceUUID(c.machine.Owner), found)
+	case isProblem(err):
+		return found, nil
+	case err != nil:
+		return nil, err
+	}
+	res, err := methods.FindChild(ctx, c.client, &types.FindChild{This: *c.client.ServiceContent.SearchIndex, Entity: folder, Name: c.machine.Name})
+	if err != nil {
+		return nil, fmt.Errorf("searching for the name %q: %w", c.machine.Name, err)
+	}
+	if res.Returnval == nil || res.Returnval.Type != typeVM {
+		return found, nil
+	}
+	return c.add(ctx, key, found, *res.Returnval, nil)
+}
+
+func (c call) marked(ctx context.Context, key string, found []sighting) ([]sighting, error) {
+	refs, err := c.byUUID(ctx, instanceUUID(c.machine.Owner), true)
+	for i := 0; i < len(refs) && err == nil; i++ {
+		found, err = c.add(ctx, key, found, refs[i], nil)
+	}
+	return found, err
+}
+
+// search adds what the driver finds for a key, since its miss is a proof.
+func (c call) search(ctx context.Context, key string, found []sighting) ([]sighting, error) {
+	all, err := c.reader.Find(ctx, instances.Query{Key: key, Name: c.machine.Name})
+	for i := 0; i < len(all) && err == nil; i++ {
+		// The driver also offers VMs whose guests merely have the name.
+		if in := all[i]; in.ProviderID.IsZero() || hasKey(in, key) {
+			found, err = c.add(ctx, key, found, ref{Type: typeVM, Value: in.Ref}, &in)
+		}
+	}
+	return found, err
+}
+
+func has(found []sighting, vm string) bool {
+	return slices.ContainsFunc(found, func(s sighting) bool { return s.Instance.Ref == vm })
+}
+
+func hasKey(in instances.Instance, key string) bool {
+	return slices.ContainsFunc(in.SystemUUIDs, func(u providerid.UUID) bool { return u.String() == key || u.Swapped().String() == key })
+}
+
+// add reads one VM, unless it has been read or has just been deleted. in is the driver's view, if that is at hand.
+func (c call) add(ctx context.Context, key string, found []sighting, target ref, in *instances.Instance) ([]sighting, error) {
+	if has(found, target.Value) {
+		return found, nil
+	}
+	vm, tasks, err := c.readBusyVM(ctx, target, "name", "config.uuid", "config.instanceUuid", "config.template", "config.extraConfig",
+		"runtime.connectionState", "guest.toolsRunningStatus")
+	if err != nil || vm == nil {
+		return found, err
+	}
+	if in == nil {
+		if in, err = c.instance(ctx, vm); err != nil || in == nil {
+			return found, err
+		}
+	}
+	s := sighting{VM: describe(vm, *in, c.machine.Owner)}
+	s.HasProviderID = key != "" && hasKey(*in, key)
+	s.tasks = lastTasks(s.VM, tasks)
+	return append(found, s), nil
+}
+
+// instance asks the driver, so that a machine and its Node agree. It is nil if the VM has gone meanwhile.
+func (c call) instance(ctx context.Context, vm *mo.VirtualMachine) (*instances.Instance, error) {
+	unreadable := &instances.Instance{Ref: vm.Self.Value, Name: vm.Name}
+	if vm.Config == nil {
+		return unreadable, nil
+	}
+	uuid, err := providerid.ParseUUID(vm.Config.Uuid)
+	if err != nil || uuid.IsZero() {
+		return unreadable, nil
+	}
+	all, err := c.reader.Find(ctx, instances.Query{Key: uuid.String(), Ref: vm.Self.Value})
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(all, func(in instances.Instance) bool { return in.Ref == vm.Self.Value }); i >= 0 {
+		return &all[i], nil
+	}
+	// The driver passes over a VM that shares its BIOS UUID with a likelier one.
+	if still, err := c.readVM(ctx, vm.Self, "name"); err != nil || still == nil {
+		return nil, err
+	}
+	return unreadable, nil
+}
+
+func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provision.VM {
+	stage := option(vm.Config, stageKey)
+	out := provision.VM{
+		Instance: in, Owner: ownerOf(vm.Config, owner),
+		NeedsBootData: stage == stageCloned, New: stage == stageCloned || stage == stageConfigured,
+	}
+	if state := vm.Runtime.ConnectionState; state != types.VirtualMachineConnectionStateConnected {
+		out.Problems = append(out.Problems, provision.Problem{
+			Condition: provision.ConditionCreated, Reason: ReasonDisconnected,
+			Message: fmt.Sprintf("vCenter reports VM %q as %s; check its host and datastore", vm.Name, state),
+		})
+	}
+	if vm.Config != nil && vm.Config.Template {
+		out.Problems = append(out.Problems, convertedToTemplate(vm.Name))
+	}
+	reports := slices.ContainsFunc(in.NICs, func(nic netconfig.NIC) bool { return len(nic.Addresses) > 0 })
+	if !reports && (vm.Guest == nil || vm.Guest.ToolsRunningStatus != string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)) {
+		out.Problems = append(out.Problems, provision.Problem{
+			Condition: provision.ConditionAddresses, Reason: ReasonToolsNotRunning,
+			Message: "VMware Tools is not running: the guest is still booting, or its image lacks open-vm-tools",
+		})
+	}
+	return out
+}
+
+func convertedToTemplate(name string) provision.Problem {
+	return provision.Problem{
+		Condition: provision.ConditionCreated, Reason: ReasonConvertedToTemplate,
+		Message: fmt.Sprintf("VM %q has been made a template, and is left alone; convert it back or remove it", name),
+	}
+}

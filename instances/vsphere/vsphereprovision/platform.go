@@ -1,0 +1,81 @@
+package vsphereprovision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/instances/vsphere"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/inventory"
+)
+
+// A Hook edits the clone spec just before it is sent, for whatever a [Spec] cannot say. It runs again if
+// the clone is retried. The owner mark and instance UUID are set afterwards, and the clone stays powered off.
+type Hook func(context.Context, *types.VirtualMachineCloneSpec) error
+
+// New returns a Provisioner for VMs of one spec. It does no I/O, and faults in the spec become
+// conditions, so that a machine with a bad spec can still be deleted.
+func New(driver *vsphere.Driver, spec Spec, hooks ...Hook) *provision.Provisioner {
+	p := &platform{reader: (*inventory.Reader)(driver), hooks: slices.Clone(hooks)}
+	spec.DeepCopyInto(&p.spec)
+	return &provision.Provisioner{Platform: p}
+}
+
+type platform struct {
+	reader *inventory.Reader
+	spec   Spec
+	hooks  []Hook
+}
+
+// A call is one use of the platform, for one machine, within one session.
+type call struct {
+	*platform
+	client  *vim25.Client
+	machine provision.Machine
+}
+
+func (p *platform) with(ctx context.Context, m provision.Machine, use func(call) error) error {
+	if p.reader == nil {
+		return problem(provision.ReasonInvalidSpec, "there is no vSphere driver")
+	}
+	return p.reader.Conn().Do(ctx, func(s *connect.Session) error { return use(call{p, s.Client, m}) })
+}
+
+func (p *platform) Observe(ctx context.Context, m provision.Machine) (seen provision.Observation, err error) {
+	err = p.with(ctx, m, func(c call) (err error) {
+		seen, err = c.observe(ctx)
+		return err
+	})
+	return seen, err
+}
+
+func (p *platform) CheckSource(ctx context.Context, m provision.Machine) error {
+	return p.with(ctx, m, func(c call) error {
+		_, err := c.resolve(ctx)
+		return err
+	})
+}
+
+func (p *platform) Do(ctx context.Context, a provision.Action) error {
+	vm := types.ManagedObjectReference{Type: typeVM, Value: a.VM.Instance.Ref}
+	return p.with(ctx, a.Machine, func(c call) error {
+		switch a.Step {
+		case provision.StepCreate:
+			return c.clone(ctx, a.BootData)
+		case provision.StepBootData:
+			return c.deliver(ctx, vm, a.BootData)
+		case provision.StepPowerOn:
+			return c.powerOn(ctx, vm)
+		case provision.StepMarkStarted:
+			return c.configure(ctx, vm, types.VirtualMachineConfigSpec{ExtraConfig: options(map[string]string{stageKey: stageStarted})})
+		case provision.StepDestroy:
+			return c.destroy(ctx, vm)
+		}
+		return fmt.Errorf("vSphere has no step %q", a.Step)
+	})
+}

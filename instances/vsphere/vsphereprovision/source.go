@@ -1,0 +1,162 @@
+package vsphereprovision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// A source is a Spec with every name looked up.
+type source struct {
+	template, folder, pool ref
+	snapshot, datastore    *ref
+	networks               []ref
+	devices                object.VirtualDeviceList // of the template or, for a linked clone, its snapshot
+}
+
+// resolve names all that is missing at once.
+func (c call) resolve(ctx context.Context) (src source, _ error) {
+	if err := c.spec.validate(c.machine.Name); err != nil {
+		return src, err
+	}
+	cat, err := c.readCatalog(ctx, append(c.templateTypes(), "ComputeResource", "ResourcePool", "Datastore", "Network")...)
+	if err != nil {
+		return src, err
+	}
+	faults := []error{c.readTemplate(ctx, cat, &src)}
+	note := func(found ref, err error) ref {
+		faults = append(faults, err)
+		return found
+	}
+	src.folder, src.pool = note(cat.folder(c.spec.Folder)), note(cat.pool(c.spec.ResourcePool))
+	if c.spec.Datastore != "" {
+		src.datastore = new(note(cat.find(kindDatastore, c.spec.Datastore)))
+	}
+	for _, name := range c.spec.Networks {
+		src.networks = append(src.networks, note(cat.find(kindNetwork, name)))
+	}
+	return src, errors.Join(faults...)
+}
+
+// templateTypes is what findTemplate needs in its catalog. Only a bare name costs a list of every VM.
+func (c call) templateTypes() []string {
+	if _, err := providerid.ParseUUID(c.spec.Template); err == nil || strings.Contains(c.spec.Template, "/") {
+		return nil
+	}
+	return []string{typeVM}
+}
+
+func (c call) findTemplate(ctx context.Context, cat catalog) (ref, error) {
+	name := c.spec.Template
+	if uuid, err := providerid.ParseUUID(name); err == nil {
+		refs, err := c.byUUID(ctx, uuid.String(), true)
+		if err == nil && len(refs) == 0 {
+			refs, err = c.byUUID(ctx, uuid.String(), false)
+		}
+		if err != nil {
+			return ref{}, err
+		}
+		return cat.one(kindTemplate, name, refs)
+	}
+	if !strings.Contains(name, "/") {
+		return cat.find(kindTemplate, name)
+	}
+	full := name
+	if !path.IsAbs(name) {
+		full = path.Join(cat.vmFolderPath(), name)
+	}
+	res, err := methods.FindByInventoryPath(ctx, c.client, &types.FindByInventoryPath{This: *c.client.ServiceContent.SearchIndex, InventoryPath: full})
+	if err != nil {
+		return ref{}, fmt.Errorf("searching for %q: %w", full, err)
+	}
+	if res.Returnval == nil || res.Returnval.Type != typeVM {
+		return cat.one(kindTemplate, name, nil)
+	}
+	return *res.Returnval, nil
+}
+
+func (c call) readTemplate(ctx context.Context, cat catalog, src *source) (err error) {
+	if src.template, err = c.findTemplate(ctx, cat); err != nil {
+		return err
+	}
+	template, err := c.readVM(ctx, src.template, "config.hardware.device", "snapshot")
+	if err != nil {
+		return err
+	}
+	if template == nil || template.Config == nil {
+		return problem(ReasonTemplateNotFound, "template %q is inaccessible", c.spec.Template)
+	}
+	src.devices = devicesOf(template)
+	if c.spec.Linked {
+		if src.snapshot, err = c.spec.snapshotOf(template.Snapshot); err != nil {
+			return err
+		}
+		var snapshot mo.VirtualMachineSnapshot
+		if err := object.NewCommon(c.client, *src.snapshot).Properties(ctx, *src.snapshot, []string{"config.hardware.device"}, &snapshot); err != nil {
+			return fmt.Errorf("reading the snapshot: %w", err)
+		}
+		src.devices = snapshot.Config.Hardware.Device
+	}
+	_, err = c.spec.grownDisk(src.devices)
+	return err
+}
+
+func (s Spec) snapshotOf(info *types.VirtualMachineSnapshotInfo) (*ref, error) {
+	if info == nil || (s.Snapshot == "" && info.CurrentSnapshot == nil) {
+		return nil, problem(ReasonSnapshotNotFound, "template %q has no snapshot; take one, or ask for a full clone", s.Template)
+	}
+	if s.Snapshot == "" {
+		return info.CurrentSnapshot, nil
+	}
+	switch matches := snapshotsNamed(s.Snapshot, info.RootSnapshotList); len(matches) {
+	case 0:
+		return nil, problem(ReasonSnapshotNotFound, "template %q has no snapshot %q", s.Template, s.Snapshot)
+	case 1:
+		return &matches[0], nil
+	default:
+		return nil, problem(provision.ReasonInvalidSpec, "template %q has %d snapshots named %q; rename one", s.Template, len(matches), s.Snapshot)
+	}
+}
+
+func snapshotsNamed(name string, trees []types.VirtualMachineSnapshotTree) (matches []ref) {
+	for _, tree := range trees {
+		if tree.Name == name {
+			matches = append(matches, tree.Snapshot)
+		}
+		matches = append(matches, snapshotsNamed(name, tree.ChildSnapshotList)...)
+	}
+	return matches
+}
+
+// grownDisk returns the first disk at the size that the spec asks for, or nil if it needs no change.
+func (s Spec) grownDisk(devices object.VirtualDeviceList) (*types.VirtualDisk, error) {
+	if s.DiskGiB == 0 {
+		return nil, nil
+	}
+	disks := devices.SelectByType((*types.VirtualDisk)(nil))
+	if len(disks) == 0 {
+		return nil, problem(provision.ReasonInvalidSpec, "template %q has no disk to grow", s.Template)
+	}
+	disk := *disks[0].(*types.VirtualDisk)
+	has, wanted := max(disk.CapacityInBytes, disk.CapacityInKB<<10), int64(s.DiskGiB)<<30
+	switch {
+	case wanted == has:
+		return nil, nil
+	case wanted < has:
+		return nil, problem(provision.ReasonInvalidSpec, "the template's disk of %.4g GiB cannot shrink to %d GiB", float64(has)/(1<<30), s.DiskGiB)
+	case s.Linked:
+		return nil, problem(provision.ReasonInvalidSpec, "a linked clone's disk cannot grow to %d GiB; leave the size out, or ask for a full clone", s.DiskGiB)
+	}
+	disk.CapacityInBytes, disk.CapacityInKB = wanted, wanted>>10
+	return &disk, nil
+}
