@@ -85,13 +85,7 @@ func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
 	e.prune(now)
 
 	r.began, r.done = now, make(chan struct{})
-	took, timed := e.took[r.key.method]
-	if !timed && r.key.method == methodList {
-		// Only a Count has answered so far. Failing every Node at once would leave upstream to
-		// retry them at ten a second, so expect a Wait for every 500 VMs.
-		took = e.opts.Wait * time.Duration(min(e.size/500, 3))
-	}
-	r.wait = min(max(e.opts.Wait, 2*took), 6*e.opts.Wait)
+	r.wait = e.waitFor(r.key.method)
 	if last, ok := e.breaker.byKey[r.key]; ok {
 		if r.retry = true; errors.Is(last.err, context.DeadlineExceeded) {
 			r.wait = 0
@@ -101,6 +95,17 @@ func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
 	// The read outlives its first caller, and keeps only that context's logger.
 	e.workers.Go(func() { e.run(context.WithoutCancel(ctx), r) })
 	return r, nil
+}
+
+// waitFor says how long callers wait for a read: twice what the last of its kind took, within bounds.
+func (e *endpoint) waitFor(m method) time.Duration {
+	took, timed := e.took[m]
+	if !timed && m == methodList {
+		// Giving up on a healthy listing fails every Node at once, and upstream retries only
+		// ten a second. So expect the first to be slow, the more so the more VMs were counted.
+		took = e.opts.Wait * time.Duration(min(1+e.size/500, 3))
+	}
+	return min(max(e.opts.Wait, 2*took), 6*e.opts.Wait)
 }
 
 func (e *endpoint) run(ctx context.Context, r *read) {

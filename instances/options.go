@@ -23,8 +23,8 @@ type Options struct {
 	// MaxAge is the age of the oldest answer given: 60 s. For a Node that is not Ready it is a
 	// quarter of that, and while a VM is missing or has no address yet, a twentieth.
 	MaxAge time.Duration
-	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. For an endpoint
-	// that is healthy but slower, it stretches to twice what the last read took, up to six times over.
+	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. It stretches,
+	// up to six times over, for an endpoint's first listing and to twice what its last read took.
 	Wait time.Duration
 	// Timeout ends a direct read: 30 s. A listing gets four times as long.
 	Timeout time.Duration

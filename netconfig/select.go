@@ -36,15 +36,15 @@ func (p Policy) Select(nics []NIC, hints Hints) (Selection, error) {
 
 	for _, ip := range hints.NodeIPs {
 		if !slices.ContainsFunc(s.Addresses, func(a NodeAddress) bool { return a.IP == ip.Unmap() }) {
-			return s.refuse(fmt.Sprintf(" equal to the kubelet's node IP %s", ip))
+			return s.refuse(nics, fmt.Sprintf(" equal to the kubelet's node IP %s", ip))
 		}
 	}
 	if len(s.Addresses) == 0 {
-		return s.refuse("")
+		return s.refuse(nics, "")
 	}
 	for _, f := range c.Families {
 		if c.RequireAllFamilies && !slices.ContainsFunc(s.Addresses, func(a NodeAddress) bool { return FamilyOf(a.IP) == f }) {
-			return s.refuse(" of family " + f.String())
+			return s.refuse(nics, " of family " + f.String())
 		}
 	}
 	return s, nil

@@ -122,7 +122,8 @@ func TestNoUsableAddressNamesEachAddressAndRule(t *testing.T) {
 		hints  Hints
 		want   []string
 	}{
-		"silent guest agent": {want: []string{"reports none"}},
+		"silent guest agent":              {want: []string{"reports none"}},
+		"a NIC that says why it has none": {nics: []NIC{{Network: "dhcp", Ignored: "its lease cannot be read"}}, want: []string{`"dhcp" gives none: its lease`}},
 		"all dropped": {
 			policy: Policy{Families: []Family{IPv4}, Exclude: []string{"192.0.2.10"}, Internal: Rule{Exclude: []string{"192.0.2.0/24"}}},
 			nics:   []NIC{seen("a", "192.0.2.10", "192.0.2.11", "169.254.0.1", "127.0.0.1", "2001:db8::1"), cni},

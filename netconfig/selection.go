@@ -57,14 +57,19 @@ func (d Decision) String() string {
 }
 
 // refuse empties s, and returns an error that says what was wanted and what became of each address.
-func (s Selection) refuse(wanted string) (Selection, error) {
+func (s Selection) refuse(nics []NIC, wanted string) (Selection, error) {
 	s.Addresses = nil
-	if len(s.Decisions) == 0 {
-		return s, fmt.Errorf("%w%s: the machine reports none; is its guest agent running?", ErrNoAddress, wanted)
+	var lines []string
+	for _, nic := range nics {
+		if nic.Ignored != "" && len(nic.Addresses) == 0 {
+			lines = append(lines, fmt.Sprintf("the NIC on %q gives none: %s", nic.Network, nic.Ignored))
+		}
 	}
-	lines := make([]string, len(s.Decisions))
-	for i, d := range s.Decisions {
-		lines[i] = d.String()
+	for _, d := range s.Decisions {
+		lines = append(lines, d.String())
+	}
+	if len(s.Decisions) == 0 {
+		lines = append(lines, "the machine reports none; is its guest agent running?")
 	}
 	return s, fmt.Errorf("%w%s: %s", ErrNoAddress, wanted, strings.Join(lines, "; "))
 }
