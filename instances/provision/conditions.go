@@ -63,7 +63,7 @@ func condition(kind string, status metav1.ConditionStatus, reason, message strin
 	if len(message) > messageLimit {
 		message = strings.ToValidUTF8(message[:messageLimit], "")
 	}
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+	return metav1.Condition{Type: kind, Status: status, Reason: cmp.Or(reason, ReasonPlatformError), Message: message}
 }
 
 func (c conditions) set(kind string, status metav1.ConditionStatus, reason, message string) {

@@ -73,6 +73,10 @@ func (f facts) disputeOver(vm VM) string {
 		describe(vm), vm.Owner, f.machine.Owner)
 }
 
+func ambiguity(vms []VM) string {
+	return describe(vms...) + " each seem to be this machine's; remove the copy, or give it an identity of its own"
+}
+
 func cannotRead(vms []VM) string {
 	return fmt.Sprintf("%s could be this machine's, but the platform does not give its identity", describe(vms...))
 }

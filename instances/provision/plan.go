@@ -34,7 +34,7 @@ func planEnsure(f facts) plan {
 
 	switch {
 	case len(mine) > 1:
-		p.block(ReasonAmbiguous, "%s are each this machine's; remove the copy", describe(mine...))
+		p.block(ReasonAmbiguous, "%s", ambiguity(mine))
 	case len(mine) == 1:
 		p.vm = &mine[0]
 		p.advance(f, mine[0])

@@ -17,7 +17,10 @@ type removal struct {
 func planDelete(f facts) removal {
 	c := f.census()
 	next := slices.IndexFunc(c.ours, func(vm VM) bool { return !vm.Deleting })
+	twins := slices.DeleteFunc(slices.Clone(c.ours), func(vm VM) bool { return !f.identifies(vm) })
 	switch {
+	case len(twins) > 1:
+		return removal{reason: ReasonAmbiguous, message: ambiguity(twins), pace: paceRetry}
 	case f.running(StepCreate):
 		return removal{reason: ReasonInProgress, message: "waiting for the VM's creation to end"}
 	case next >= 0:

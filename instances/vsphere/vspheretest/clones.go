@@ -122,6 +122,14 @@ func announce(ctx *simulator.Context, source *simulator.VirtualMachine, name str
 }
 
 func clone(ctx *simulator.Context, vm *simulator.VirtualMachine, req *types.CloneVM_Task, chain int32) (res soap.HasFault) {
+	// The simulator would leave the clone on its template's host, even if that is in another cluster.
+	if to := &req.Spec.Location; to.Host == nil && to.Pool != nil {
+		if pool, ok := ctx.Map.Get(*to.Pool).(*simulator.ResourcePool); ok {
+			if cluster, ok := ctx.Map.Get(pool.Owner).(*simulator.ClusterComputeResource); ok && len(cluster.Host) > 0 {
+				to.Host = new(cluster.Host[int(chain)%len(cluster.Host)])
+			}
+		}
+	}
 	ctx.WithLock(vm, func() { res = vm.CloneVMTask(ctx, req) })
 	if res.Fault() == nil {
 		task := ctx.Map.Get(res.(*methods.CloneVM_TaskBody).Res.Returnval)
