@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # in_modules runs a command in each Go module, and stops at the first failure.
 in_modules = set -e; for m in $(MODULES); do echo "== $$m: $(1)"; (cd $$m && $(1)); done
 
-.PHONY: test lint generate tidy test-tools lint-tools
+.PHONY: test lint generate tidy install-check apidiff test-tools lint-tools
 
 test: test-tools
 	@$(call in_modules,go test -race -timeout 30m ./...)
@@ -23,6 +23,12 @@ generate: lint-tools
 
 tidy:
 	@$(call in_modules,go mod tidy)
+
+install-check:
+	hack/install-check.sh $(CHECKS)
+
+apidiff:
+	hack/apidiff.sh $(BASE)
 
 test-tools:
 	@set -e; for t in $(TEST_TOOLS); do $$t; done
