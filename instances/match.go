@@ -68,6 +68,8 @@ func decide(n Node, replies []reply) (Match, error) {
 		case evidence == ByName && cmp.Or(failure, doubt) != nil && !holdsAddressOf(n, matches[0].Instance):
 			// A claim is for good, and what could not be read may be a VM of the same name.
 			return Match{}, fmt.Errorf("%s may not be the only match: %w", matches[0], cmp.Or(failure, doubt))
+		case evidence == BySystemUUID && mayBeATwin(n, matches[0].Instance):
+			return Match{}, fmt.Errorf("%w: %s has neither the Node's providerID, name nor address, so it may be a clone", ErrInconclusive, matches[0])
 		}
 		return matches[0], nil
 	}
@@ -131,6 +133,11 @@ func resolveClones(n Node, matches []Match) []Match {
 		return leaves
 	}
 	return matches
+}
+
+// mayBeATwin reports whether in could be a copy that outlived the VM of n, whose addresses n must not take.
+func mayBeATwin(n Node, in Instance) bool {
+	return n.ProviderID != "" && !n.Ready && len(n.Addresses) > 0 && !hasName(&in, n.Name) && !holdsAddressOf(n, in)
 }
 
 func holdsAddressOf(n Node, in Instance) bool {

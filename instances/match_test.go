@@ -122,6 +122,22 @@ func TestRebuiltNodeDoesNotGetTheCachedVMOfItsName(t *testing.T) {
 	}
 }
 
+func TestDeadNodeDoesNotTakeTheAddressesOfAClone(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.add("node")
+		d, err := w.inv.Describe(w.Context(), n)
+		w.must(err)
+		n.Addresses = d.Selection.Addresses
+		w.add("clone")
+		w.must(w.fake.Update("clone", func(in *instances.Instance) { in.SystemUUIDs = d.Instance.SystemUUIDs }))
+		n = w.kill(n)
+		w.wantKept(n, time.Hour)
+		if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, instances.ErrInconclusive) {
+			w.Errorf("got %v, %v", d.Selection.Addresses, err)
+		}
+	})
+}
+
 func TestCachedMissIsNotProof(t *testing.T) {
 	inWorld(t, withUUIDs, defaults, func(w *world) {
 		n := w.kill(w.add("node"))
