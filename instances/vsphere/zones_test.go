@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/vmware/govmomi/vapi/tags"
-	"github.com/vmware/govmomi/vim25/mo"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/instancestest"
@@ -37,7 +36,7 @@ func TestTopologyComesFromTheFirstChainThatHasAllOfIt(t *testing.T) {
 				categories[name] = ok(m.CreateCategory(ctx, &tags.Category{Name: name, Cardinality: "MULTIPLE"}))
 			}
 			for path, list := range test.tags {
-				var object mo.Reference = ok(finder(s).ManagedObjectList(ctx, path))[0].Object
+				object := ok(finder(s).ManagedObjectList(ctx, path))[0].Object
 				for tag := range strings.FieldsSeq(list) {
 					category, name, _ := strings.Cut(tag, ":")
 					must(t, m.AttachTag(ctx, ok(m.CreateTag(ctx, &tags.Tag{Name: name, CategoryID: categories[category]})), object))
