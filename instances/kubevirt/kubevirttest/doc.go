@@ -8,4 +8,7 @@
 // Drivers connect as that account, which has only the rights that the scheme's own CCM ships with,
 // through a proxy that counts and fails requests (see [Server.Faults]) and plays the guest agents.
 // A Server is an [instancestest.Platform].
+//
+// To test a machine controller, add [NewHarvester]. It plays Harvester's and KubeVirt's controllers:
+// the VMs that are created get PVCs, VMIs and addresses, and deletions come to an end.
 package kubevirttest

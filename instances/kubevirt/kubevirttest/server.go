@@ -86,7 +86,7 @@ func (s *Server) start(opts Options) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if err := s.installCRDs(ctx); err != nil {
+	if err := s.installCRDs(ctx, vmResource, vmiResource); err != nil {
 		return fmt.Errorf("installing the CRDs: %w", err)
 	}
 	if err := s.createTenant(ctx); err != nil {

@@ -31,28 +31,33 @@ var (
 // crdTemplate accepts any content. With no status subresource, one write makes a running VM.
 const crdTemplate = `{
 	"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-	"metadata": {"name": "%[2]s.kubevirt.io"},
+	"metadata": {"name": "%[2]s.%[3]s"},
 	"spec": {
-		"group": "kubevirt.io", "scope": "Namespaced", "names": {"kind": %[1]q, "plural": %[2]q},
+		"group": %[3]q, "scope": "Namespaced", "names": {"kind": %[1]q, "plural": %[2]q},
 		"versions": [{
-			"name": "v1", "served": true, "storage": true,
+			"name": %[4]q, "served": true, "storage": true,
 			"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}
 		}]
 	}
 }`
 
-func (s *Server) installCRDs(ctx context.Context) error {
-	for _, kind := range []string{"VirtualMachine", "VirtualMachineInstance"} {
-		plural := strings.ToLower(kind) + "s"
+// kinds names the kind of each custom resource.
+var kinds = map[schema.GroupVersionResource]string{
+	vmResource: "VirtualMachine", vmiResource: "VirtualMachineInstance",
+	imageResource: "VirtualMachineImage", keyPairResource: "KeyPair", networkResource: "NetworkAttachmentDefinition",
+}
+
+func (s *Server) installCRDs(ctx context.Context, resources ...schema.GroupVersionResource) error {
+	for _, r := range resources {
 		var crd unstructured.Unstructured
-		if err := crd.UnmarshalJSON(fmt.Appendf(nil, crdTemplate, kind, plural)); err != nil {
+		if err := crd.UnmarshalJSON(fmt.Appendf(nil, crdTemplate, kinds[r], r.Resource, r.Group, r.Version)); err != nil {
 			return err
 		}
 		if _, err := s.dynamic.Resource(crdResource).Create(ctx, &crd, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		err := eventually(ctx, func() error {
-			_, err := s.dynamic.Resource(virtv1.GroupVersion.WithResource(plural)).List(ctx, metav1.ListOptions{Limit: 1})
+			_, err := s.dynamic.Resource(r).List(ctx, metav1.ListOptions{Limit: 1})
 			return err
 		})
 		if err != nil {

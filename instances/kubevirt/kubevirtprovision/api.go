@@ -1,0 +1,187 @@
+package kubevirtprovision
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/providerkit/providerkit/internal/limit"
+)
+
+// A kind is one sort of API object.
+type kind struct {
+	name     string
+	resource schema.GroupVersionResource
+}
+
+// A kindOf is a kind that is read into T.
+type kindOf[T any] struct{ kind }
+
+var (
+	harvesterAPI = schema.GroupVersion{Group: "harvesterhci.io", Version: "v1beta1"}
+	multusAPI    = schema.GroupVersion{Group: "k8s.cni.cncf.io", Version: "v1"}
+
+	vms        = kindOf[virtv1.VirtualMachine]{kind{"VirtualMachine", virtv1.GroupVersion.WithResource("virtualmachines")}}
+	vmis       = kindOf[virtv1.VirtualMachineInstance]{kind{"VirtualMachineInstance", virtv1.GroupVersion.WithResource("virtualmachineinstances")}}
+	secrets    = kindOf[corev1.Secret]{kind{"Secret", corev1.SchemeGroupVersion.WithResource("secrets")}}
+	pvcs       = kindOf[corev1.PersistentVolumeClaim]{kind{"PersistentVolumeClaim", corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")}}
+	namespaces = kindOf[corev1.Namespace]{kind{"Namespace", corev1.SchemeGroupVersion.WithResource("namespaces")}}
+	classes    = kindOf[storagev1.StorageClass]{kind{"StorageClass", storagev1.SchemeGroupVersion.WithResource("storageclasses")}}
+	images     = kindOf[image]{kind{"VirtualMachineImage", harvesterAPI.WithResource("virtualmachineimages")}}
+	keyPairs   = kindOf[keyPair]{kind{"KeyPair", harvesterAPI.WithResource("keypairs")}}
+	networks   = kindOf[network]{kind{"NetworkAttachmentDefinition", multusAPI.WithResource("network-attachment-definitions")}}
+)
+
+type image struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		DisplayName string `json:"displayName"`
+	} `json:"spec"`
+	Status struct {
+		StorageClassName string `json:"storageClassName"`
+		VirtualSize      int64  `json:"virtualSize"`
+		Conditions       []struct {
+			Type   string `json:"type"`
+			Status string `json:"status"`
+		} `json:"conditions"`
+	} `json:"status"`
+}
+
+type keyPair struct {
+	Spec struct {
+		PublicKey string `json:"publicKey"`
+	} `json:"spec"`
+}
+
+type network struct {
+	Spec struct {
+		Config string `json:"config"`
+	} `json:"spec"`
+}
+
+func (k kind) describe(r ref) string { return k.name + " " + r.String() }
+
+func (k kind) in(c Config, namespace string) dynamic.ResourceInterface {
+	return c.Client.Resource(k.resource).Namespace(namespace)
+}
+
+// isNoSuch reports whether err says that this very object is missing, and not its route or its CRD.
+func isNoSuch(err error, name string) bool {
+	e, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && e.ErrStatus.Details != nil && e.ErrStatus.Details.Name == name
+}
+
+// get returns nil if there is no such object.
+func (k kindOf[T]) get(ctx context.Context, c Config, r ref) (*T, error) {
+	if !validName(r.name) {
+		return nil, nil
+	}
+	raw, err := k.in(c, r.namespace).Get(ctx, r.name, metav1.GetOptions{})
+	switch {
+	case isNoSuch(err, r.name):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", k.describe(r), err)
+	}
+	return k.decode(raw)
+}
+
+func (k kindOf[T]) decode(raw *unstructured.Unstructured) (*T, error) {
+	object := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, object); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", k.describe(refOf(raw)), err)
+	}
+	return object, nil
+}
+
+// list gives no resourceVersion, so its pages are one fresh snapshot.
+func (k kindOf[T]) list(ctx context.Context, c Config, namespace, selector string) ([]*T, error) {
+	var (
+		all   []*T
+		pager limit.Pager
+	)
+	failed := func(err error) error { return fmt.Errorf("listing %s in %s: %w", k.resource.Resource, namespace, err) }
+	for from := ""; ; {
+		if err := pager.Page(from); err != nil {
+			return nil, failed(err)
+		}
+		page, err := k.in(c, namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 500, Continue: from})
+		if err != nil {
+			return nil, failed(err)
+		}
+		for i := range page.Items {
+			object, err := k.decode(&page.Items[i])
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, object)
+		}
+		if from = page.GetContinue(); from == "" {
+			return all, nil
+		}
+	}
+}
+
+// put creates the object or, if it has a resourceVersion, replaces that version.
+func (k kind) put(ctx context.Context, c Config, object metav1.Object) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return err
+	}
+	raw := &unstructured.Unstructured{Object: content}
+	raw.SetGroupVersionKind(k.resource.GroupVersion().WithKind(k.name))
+	if object.GetResourceVersion() == "" {
+		_, err = k.in(c, object.GetNamespace()).Create(ctx, raw, metav1.CreateOptions{})
+	} else {
+		_, err = k.in(c, object.GetNamespace()).Update(ctx, raw, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", k.describe(refOf(object)), err)
+	}
+	return nil
+}
+
+// A change is a merge patch, which keeps the fields of a newer KubeVirt that our types lack.
+type change struct {
+	Metadata struct {
+		UID         types.UID         `json:"uid"`
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec json.RawMessage `json:"spec,omitempty"`
+}
+
+// patch, like remove, fails on another object that has taken the name since it was read.
+func (k kind) patch(ctx context.Context, c Config, object metav1.Object, ch change) error {
+	ch.Metadata.UID = object.GetUID()
+	body, err := json.Marshal(ch)
+	if err == nil {
+		_, err = k.in(c, object.GetNamespace()).Patch(ctx, object.GetName(), types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("changing %s: %w", k.describe(refOf(object)), err)
+	}
+	return nil
+}
+
+func (k kind) remove(ctx context.Context, c Config, object metav1.Object) error {
+	err := k.in(c, object.GetNamespace()).Delete(ctx, object.GetName(), *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+	if err != nil && !isNoSuch(err, object.GetName()) {
+		return fmt.Errorf("deleting %s: %w", k.describe(refOf(object)), err)
+	}
+	return nil
+}
+
+func refOf(object metav1.Object) ref { return ref{object.GetNamespace(), object.GetName()} }

@@ -1,0 +1,146 @@
+package kubevirtprovision
+
+import (
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/providerkit/providerkit/instances/provision"
+)
+
+// A blueprint is all that decides a new VM. Its methods do no I/O.
+type blueprint struct {
+	Spec
+	vm     ref
+	owner  string
+	images []*image
+	boot   virtv1.VolumeSource
+	// suffix ends the PVCs' names. Harvester would boot any older PVC that had the same name.
+	suffix string
+}
+
+func (b blueprint) build() (*virtv1.VirtualMachine, error) {
+	labels := merged(map[string]string{"harvesterhci.io/creator": "harvester"}, b.Labels, map[string]string{"harvesterhci.io/vmName": b.vm.name})
+	keys := []string{}
+	for _, name := range b.KeyPairs {
+		keys = append(keys, parseRef(name, b.vm.namespace).String())
+	}
+	keyNames, _ := json.Marshal(keys) // strings always encode
+	template := &virtv1.VirtualMachineInstanceTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: merged(labels), Annotations: merged(b.Annotations, map[string]string{keysAnnotation: string(keyNames)})},
+		Spec:       virtv1.VirtualMachineInstanceSpec{Hostname: b.vm.name, Affinity: b.Affinity.DeepCopy(), Domain: b.domain()},
+	}
+	vm := &virtv1.VirtualMachine{
+		ObjectMeta: metav1.ObjectMeta{Name: b.vm.name, Namespace: b.vm.namespace, Labels: labels, Annotations: merged(b.Annotations)},
+		Spec:       virtv1.VirtualMachineSpec{RunStrategy: new(virtv1.RunStrategyAlways), Template: template},
+	}
+	b.addNICs(&template.Spec)
+	if err := setClaimTemplates(vm, b.addDisks(&template.Spec)); err != nil {
+		return nil, err
+	}
+	if b.Edit != nil {
+		if err := b.Edit(vm); err != nil {
+			return nil, problem(provision.ReasonInvalidSpec, "Edit failed: %v", err)
+		}
+	}
+	return vm, b.seal(vm)
+}
+
+// seal comes after the hook, which therefore cannot lose a mark, and whose own disks get one.
+func (b blueprint) seal(vm *virtv1.VirtualMachine) error {
+	claims, err := claimTemplates(vm)
+	switch {
+	case refOf(vm) != b.vm || vm.Spec.Template == nil:
+		return problem(provision.ReasonInvalidSpec, "Edit changed the VM's name or namespace, or removed its template")
+	case err != nil:
+		return problem(provision.ReasonInvalidSpec, "Edit spoiled the annotation %s: %v", claimsAnnotation, err)
+	}
+	stamp(&vm.ObjectMeta, vm.Name, b.owner)
+	stamp(&vm.Spec.Template.ObjectMeta, vm.Name, b.owner)
+	for i := range claims {
+		stamp(&claims[i].ObjectMeta, claims[i].Name, b.owner)
+	}
+	return setClaimTemplates(vm, claims)
+}
+
+func setClaimTemplates(vm *virtv1.VirtualMachine, claims []corev1.PersistentVolumeClaim) error {
+	text, err := json.Marshal(claims)
+	vm.Annotations[claimsAnnotation] = string(text)
+	return err
+}
+
+func (b blueprint) domain() virtv1.DomainSpec {
+	d := virtv1.DomainSpec{
+		CPU:    &virtv1.CPU{Cores: b.CPUs, Sockets: 1, Threads: 1},
+		Memory: &virtv1.Memory{Guest: new(b.Memory.DeepCopy())},
+		Resources: virtv1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceMemory: b.Memory.DeepCopy()},
+			Limits: corev1.ResourceList{
+				corev1.ResourceMemory: b.Memory.DeepCopy(),
+				corev1.ResourceCPU:    *resource.NewQuantity(int64(b.CPUs), resource.DecimalSI),
+			},
+		},
+	}
+	if b.EFI || b.SecureBoot {
+		// Left unsaid, Secure Boot would be on.
+		d.Firmware = &virtv1.Firmware{Bootloader: &virtv1.Bootloader{EFI: &virtv1.EFI{SecureBoot: new(b.SecureBoot)}}}
+	}
+	if b.SecureBoot {
+		d.Features = &virtv1.Features{SMM: &virtv1.FeatureState{Enabled: new(true)}}
+	}
+	if b.TPM || b.PersistentTPM {
+		d.Devices.TPM = &virtv1.TPMDevice{Persistent: new(b.PersistentTPM)}
+	}
+	return d
+}
+
+func (b blueprint) addNICs(spec *virtv1.VirtualMachineInstanceSpec) {
+	for i, network := range b.Networks {
+		name := fmt.Sprintf("nic-%d", i+1)
+		spec.Networks = append(spec.Networks, virtv1.Network{
+			Name: name, NetworkSource: virtv1.NetworkSource{Multus: &virtv1.MultusNetwork{NetworkName: parseRef(network, b.vm.namespace).String()}},
+		})
+		spec.Domain.Devices.Interfaces = append(spec.Domain.Devices.Interfaces, virtv1.Interface{
+			Name: name, Model: virtv1.VirtIO, InterfaceBindingMethod: virtv1.InterfaceBindingMethod{Bridge: &virtv1.InterfaceBridge{}},
+		})
+	}
+}
+
+func (b blueprint) addDisks(spec *virtv1.VirtualMachineInstanceSpec) (claims []corev1.PersistentVolumeClaim) {
+	attach := func(name string, source virtv1.VolumeSource, bootOrder *uint) {
+		spec.Volumes = append(spec.Volumes, virtv1.Volume{Name: name, VolumeSource: source})
+		spec.Domain.Devices.Disks = append(spec.Domain.Devices.Disks, virtv1.Disk{
+			Name: name, BootOrder: bootOrder, DiskDevice: virtv1.DiskDevice{Disk: &virtv1.DiskTarget{Bus: virtv1.DiskBusVirtio}},
+		})
+	}
+	for i := range b.Disks {
+		claims = append(claims, b.claim(i))
+		source := &virtv1.PersistentVolumeClaimVolumeSource{}
+		source.ClaimName = claims[i].Name
+		attach(fmt.Sprintf("disk-%d", i), virtv1.VolumeSource{PersistentVolumeClaim: source}, b.bootOrder(i))
+	}
+	attach("cloudinitdisk", b.boot, nil)
+	return claims
+}
+
+func (b blueprint) claim(i int) corev1.PersistentVolumeClaim {
+	claim := corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-disk-%d-%s", b.vm.name, i, b.suffix)},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
+			VolumeMode:  new(corev1.PersistentVolumeBlock),
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: b.Disks[i].Size}},
+		},
+	}
+	if img := b.images[i]; img != nil {
+		claim.Annotations = map[string]string{imageAnnotation: refOf(img).String()}
+		claim.Spec.StorageClassName = new(img.Status.StorageClassName)
+	} else if class := b.Disks[i].StorageClass; class != "" {
+		claim.Spec.StorageClassName = &class
+	}
+	return claim
+}

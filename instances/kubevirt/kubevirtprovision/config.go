@@ -1,0 +1,83 @@
+package kubevirtprovision
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kubevirt/internal/translate"
+	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// Config describes one namespace of one Harvester cluster. Client and Namespace are required.
+type Config struct {
+	// Client reaches Harvester's API server. It must not read from a cache.
+	Client dynamic.Interface
+	// Namespace holds the VMs.
+	Namespace string
+
+	// ManagementNetwork, as "namespace/name", has the NIC that gives the machine its addresses.
+	// If empty, that is the VM's first Multus network.
+	ManagementNetwork string
+	// Addresses chooses among that NIC's addresses. One of each family is internal, and the rest external.
+	Addresses netconfig.Policy
+}
+
+func (c Config) validate() error {
+	var errs []error
+	if c.Client == nil {
+		errs = append(errs, errors.New("there is no Client"))
+	}
+	if !validLabel(c.Namespace) {
+		errs = append(errs, fmt.Errorf("the namespace %.70q is not valid: %s", c.Namespace, wantLabel))
+	}
+	if c.ManagementNetwork != "" && !parseRef(c.ManagementNetwork, "").valid() {
+		errs = append(errs, fmt.Errorf("the management network %.320q is not a valid namespace/name", c.ManagementNetwork))
+	}
+	if err := errors.Join(append(errs, c.Addresses.Validate())...); err != nil {
+		return fmt.Errorf("kubevirtprovision config: %w", err)
+	}
+	return nil
+}
+
+func (c Config) policy() netconfig.Policy {
+	p := c.Addresses
+	p.Unmatched, p.Internal.OnePerFamily = netconfig.UnmatchedExternal, true
+	return p
+}
+
+// instance is the driver's, except that a VM on its way up is not called stopped for want of a VMI.
+func (c Config) instance(m translate.Machine) instances.Instance {
+	in := translate.Rules{Scheme: providerid.SchemeHarvester, Network: c.ManagementNetwork}.Instance(m)
+	if in.State == instances.Stopped && m.VM != nil && meantToRun(m.VM) {
+		in.State = instances.StateUnknown
+	}
+	return in
+}
+
+// A ref names an object. A cluster-wide one has no namespace.
+type ref struct{ namespace, name string }
+
+// parseRef reads "namespace/name", or a bare name in the given namespace.
+func parseRef(text, namespace string) ref {
+	if before, after, ok := strings.Cut(text, "/"); ok && validLabel(before) {
+		return ref{before, after}
+	}
+	return ref{namespace, text}
+}
+
+func (r ref) String() string { return strings.TrimPrefix(r.namespace+"/"+r.name, "/") }
+
+func (r ref) valid() bool { return validLabel(r.namespace) && validName(r.name) }
+
+const wantLabel = "want 1 to 63 lower-case letters, digits and hyphens"
+
+func validLabel(s string) bool { return len(validation.IsDNS1123Label(s)) == 0 }
+
+// validName reports whether an object could have this name. Such a name is safe in a URL and a shell.
+func validName(s string) bool { return len(validation.IsDNS1123Subdomain(s)) == 0 }

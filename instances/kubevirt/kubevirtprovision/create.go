@@ -1,0 +1,96 @@
+package kubevirtprovision
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/instances/provision"
+)
+
+// create writes the Secret first, since the VM starts at once.
+func (p platform) create(ctx context.Context, a provision.Action) error {
+	found, err := p.resolve(ctx, a.Machine)
+	if err != nil {
+		return err
+	}
+	data, boot, err := render(a.BootData, found.keys, a.Machine.Name)
+	if err != nil {
+		return err
+	}
+	vm, err := blueprint{Spec: p.spec, vm: p.local(a.Machine.Name), owner: a.Machine.Owner, images: found.images, boot: boot, suffix: rand.String(5)}.build()
+	if err != nil {
+		return err
+	}
+	if err := p.putSecret(ctx, vm.Name, a.Machine.Owner, data); err != nil {
+		return err
+	}
+	if err = vms.put(ctx, p.Config, vm); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return problem(ReasonRefused, "%v", err)
+	}
+	return err
+}
+
+// restoreSecret makes the Secret again for a VM that cannot start without it.
+func (p platform) restoreSecret(ctx context.Context, vm *virtv1.VirtualMachine, a provision.Action) error {
+	keys, err := p.publicKeys(ctx)
+	if err != nil {
+		return err
+	}
+	data, boot, err := render(a.BootData, keys, vm.Name)
+	if err != nil {
+		return err
+	}
+	fits := func(v virtv1.Volume) bool {
+		source := bootSource(v)
+		return source != nil && (v.CloudInitConfigDrive != nil || boot.CloudInitConfigDrive == nil) && (source.NetworkDataSecretRef != nil || data["networkdata"] == nil)
+	}
+	if !slices.ContainsFunc(templateOf(vm).Volumes, fits) {
+		return undeliverable("the VM's Secret is missing, and the boot data now has a format or a network-config that its volume would not deliver; replace the machine")
+	}
+	return p.putSecret(ctx, vm.Name, a.Machine.Owner, data)
+}
+
+// render returns the Secret's data, and the volume that delivers it.
+func render(boot cloudinit.Data, keys []string, vm string) (map[string][]byte, virtv1.VolumeSource, error) {
+	boot.Additions.SSHKeys = slices.Concat(boot.Additions.SSHKeys, keys)
+	data, err := boot.KubeVirt()
+	if err != nil {
+		return nil, virtv1.VolumeSource{}, undeliverable(err.Error())
+	}
+	source := &virtv1.CloudInitNoCloudSource{UserDataSecretRef: &corev1.LocalObjectReference{Name: secretName(vm)}}
+	if data["networkdata"] != nil {
+		source.NetworkDataSecretRef = &corev1.LocalObjectReference{Name: secretName(vm)}
+	}
+	if boot.IsIgnition() {
+		return data, virtv1.VolumeSource{CloudInitConfigDrive: (*virtv1.CloudInitConfigDriveSource)(source)}, nil
+	}
+	return data, virtv1.VolumeSource{CloudInitNoCloud: source}, nil
+}
+
+func undeliverable(message string) error {
+	return &provision.Problem{Condition: provision.ConditionBootData, Reason: provision.ReasonInvalidBootData, Message: message}
+}
+
+// putSecret replaces only what an earlier, interrupted pass wrote.
+func (p platform) putSecret(ctx context.Context, vm, owner string, data map[string][]byte) error {
+	at := p.local(secretName(vm))
+	secret, err := secrets.get(ctx, p.Config, at)
+	switch {
+	case err != nil:
+		return err
+	case secret == nil:
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: at.namespace, Name: at.name}}
+	case ownerOf(secret) != owner:
+		return problem(provision.ReasonNameTaken, "%s is not this machine's, and is left alone; remove it or choose another name", secrets.describe(at))
+	}
+	stamp(&secret.ObjectMeta, at.name, owner)
+	secret.Data = data
+	return secrets.put(ctx, p.Config, secret)
+}

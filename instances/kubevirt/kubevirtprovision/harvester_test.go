@@ -1,0 +1,19 @@
+package kubevirtprovision_test
+
+import (
+	"testing"
+
+	"github.com/providerkit/providerkit/instances/provision/provisiontest"
+	"github.com/providerkit/providerkit/internal/testenv/apiserver"
+)
+
+// TestHarvester gives each subtest a namespace on one API server.
+func TestHarvester(t *testing.T) {
+	config := apiserver.Start(t).Config
+	t.Run("conformance", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t, config)
+		provisiontest.Run(t, r)
+		r.wantLeft()
+	})
+}

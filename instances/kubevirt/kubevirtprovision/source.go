@@ -1,0 +1,131 @@
+package kubevirtprovision
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/providerkit/providerkit/instances/provision"
+)
+
+// sources are what a Spec's names stand for.
+type sources struct {
+	images []*image // by disk; nil for a blank one
+	keys   []string
+}
+
+// CheckSource implements [provision.Platform].
+func (p platform) CheckSource(ctx context.Context, m provision.Machine) error {
+	_, err := p.resolve(ctx, m)
+	return err
+}
+
+// resolve names all that is missing, not just the first.
+func (p platform) resolve(ctx context.Context, m provision.Machine) (sources, error) {
+	if err := p.spec.check(p.local(m.Name)); err != nil {
+		return sources{}, err
+	}
+	var (
+		found sources
+		errs  []error
+	)
+	for _, disk := range p.spec.Disks {
+		img, err := p.resolveDisk(ctx, disk)
+		found.images, errs = append(found.images, img), append(errs, err)
+	}
+	for _, name := range p.spec.Networks {
+		_, err := networks.need(ctx, p.Config, parseRef(name, p.Namespace), ReasonNetworkNotFound)
+		errs = append(errs, err)
+	}
+	keys, err := p.publicKeys(ctx)
+	found.keys = keys
+	return found, errors.Join(append(errs, err)...)
+}
+
+func (p platform) publicKeys(ctx context.Context) ([]string, error) {
+	var (
+		keys []string
+		errs []error
+	)
+	for _, name := range p.spec.KeyPairs {
+		pair, err := keyPairs.need(ctx, p.Config, parseRef(name, p.Namespace), ReasonKeyPairNotFound)
+		if errs = append(errs, err); err == nil {
+			keys = append(keys, strings.TrimSpace(pair.Spec.PublicKey))
+		}
+	}
+	return keys, errors.Join(errs...)
+}
+
+func (p platform) resolveDisk(ctx context.Context, disk Disk) (img *image, err error) {
+	class := disk.StorageClass
+	if disk.Image != "" {
+		wanted := parseRef(disk.Image, p.Namespace)
+		all, err := images.list(ctx, p.Config, wanted.namespace, "")
+		if err != nil {
+			return nil, err
+		}
+		if img, err = chooseImage(all, wanted); err != nil {
+			return nil, err
+		}
+		if err := img.usableFor(disk); err != nil {
+			return nil, err
+		}
+		class = img.Status.StorageClassName
+	}
+	if class != "" {
+		_, err = classes.need(ctx, p.Config, ref{name: class}, ReasonStorageClassNotFound)
+	}
+	return img, err
+}
+
+// chooseImage prefers a name to a display name.
+func chooseImage(all []*image, wanted ref) (*image, error) {
+	var (
+		match *image
+		names []string
+	)
+	for _, img := range all {
+		switch wanted.name {
+		case img.Name:
+			return img, nil
+		case img.Spec.DisplayName:
+			match, names = img, append(names, img.Name)
+		}
+	}
+	switch len(names) {
+	case 0:
+		return nil, problem(ReasonImageNotFound, "no image in the namespace %s has the name or display name %q; upload it, or name it as namespace/name", wanted.namespace, wanted.name)
+	case 1:
+		return match, nil
+	}
+	slices.Sort(names)
+	return nil, problem(ReasonImageAmbiguous, "the images %s in the namespace %s each have the display name %q; use the name of one", strings.Join(names, " and "), wanted.namespace, wanted.name)
+}
+
+func (img *image) usableFor(disk Disk) error {
+	ready := img.Status.StorageClassName != "" && img.DeletionTimestamp == nil
+	for _, c := range img.Status.Conditions {
+		ready = ready && (c.Type != "Imported" || c.Status == "True")
+	}
+	switch {
+	case !ready:
+		// The image's own message is left out, since it can quote a URL with a password.
+		return problem(ReasonImageNotReady, "%s is not imported, or is being deleted; see its status", images.describe(refOf(img)))
+	case disk.Size.CmpInt64(img.Status.VirtualSize) < 0:
+		return problem(provision.ReasonInvalidSpec, "%s does not fit on a disk of %s; make it at least %s",
+			images.describe(refOf(img)), &disk.Size, resource.NewQuantity(img.Status.VirtualSize, resource.BinarySI))
+	}
+	return nil
+}
+
+// need is get, with a Problem for an object that is missing.
+func (k kindOf[T]) need(ctx context.Context, c Config, r ref, reason string) (*T, error) {
+	object, err := k.get(ctx, c, r)
+	if err == nil && object == nil {
+		return nil, problem(reason, "%s %q does not exist; create it, or mend the name", k.name, r)
+	}
+	return object, err
+}

@@ -1,0 +1,143 @@
+package kubevirttest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/providerkit/providerkit/cloudinit"
+)
+
+// run takes a VM's VMI as far as it can go, and returns the VM's status.
+func (r round) run(ctx context.Context, vm *virtv1.VirtualMachine) (virtv1.VirtualMachinePrintableStatus, error) {
+	if strategy, _ := vm.RunStrategy(); strategy == virtv1.RunStrategyHalted {
+		return virtv1.VirtualMachineStatusStopped, r.stop(vm.Name)
+	}
+	vmi := r.vmis[vm.Name]
+	// A guest that runs is left as it is, so that a test's own changes last.
+	if vmi != nil && vmi.Status.Phase == virtv1.Running && (len(vmi.Status.Conditions) == 0) == (r.troubles[vm.Name] == SilentAgent) {
+		return virtv1.VirtualMachineStatusRunning, nil
+	}
+	if vmi == nil {
+		vmi = r.newGuest(vm)
+	}
+	status, printable, err := r.boot(ctx, vmi)
+	if err != nil || reflect.DeepEqual(status, vmi.Status) {
+		return printable, err
+	}
+	vmi.Status = status
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(vmi)
+	if err != nil {
+		return "", err
+	}
+	objects := r.server.objects(vmiResource)
+	if vmi.ResourceVersion == "" {
+		_, err = objects.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	} else {
+		_, err = objects.Update(ctx, &unstructured.Unstructured{Object: content}, metav1.UpdateOptions{})
+	}
+	r.vmis[vm.Name] = vmi
+	if status.Phase == virtv1.Running {
+		r.server.mu.Lock()
+		defer r.server.mu.Unlock()
+		r.server.hostnames[vm.Name] = cmp.Or(vmi.Spec.Hostname, vm.Name)
+	}
+	return printable, err
+}
+
+func (r round) newGuest(vm *virtv1.VirtualMachine) *virtv1.VirtualMachineInstance {
+	template := vm.Spec.Template.DeepCopy()
+	vmi := &virtv1.VirtualMachineInstance{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Name: vm.Name, Labels: template.ObjectMeta.Labels, Annotations: Host{Zone: "zone-a", Region: "region-1"}.topology(),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(vm, virtv1.VirtualMachineGroupVersionKind)},
+	}}
+	vmi.SetGroupVersionKind(virtv1.VirtualMachineInstanceGroupVersionKind)
+	maps.Copy(vmi.Annotations, template.ObjectMeta.Annotations)
+	vmi.Spec.Domain.Firmware = cmp.Or(vmi.Spec.Domain.Firmware, &virtv1.Firmware{})
+	vmi.Spec.Domain.Firmware.UUID = cmp.Or(vmi.Spec.Domain.Firmware.UUID, vm.UID)
+	return vmi
+}
+
+type vmiStatus = virtv1.VirtualMachineInstanceStatus
+
+func (r round) boot(ctx context.Context, vmi *virtv1.VirtualMachineInstance) (vmiStatus, virtv1.VirtualMachinePrintableStatus, error) {
+	for _, name := range claimNames(&vmi.Spec) {
+		if pvc := r.pvcs[name]; pvc == nil {
+			return vmiStatus{Phase: virtv1.Pending}, virtv1.VirtualMachineStatusPvcNotFound, nil
+		} else if pvc.Status.Phase != corev1.ClaimBound {
+			return unschedulable("0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims")
+		}
+	}
+	if r.troubles[vmi.Name] == Unschedulable {
+		return unschedulable("0/1 nodes are available: 1 Insufficient memory")
+	}
+	networkData, ready, err := r.mount(ctx, &vmi.Spec)
+	if !ready {
+		// Only the pod's events would say why.
+		return vmiStatus{Phase: virtv1.Scheduling}, virtv1.VirtualMachineStatusStarting, err
+	}
+	status := vmiStatus{Phase: virtv1.Running, NodeName: "host-1." + r.server.namespace}
+	config, _ := cloudinit.ParseNetwork(networkData) // a guest falls back to DHCP too
+	for i, network := range vmi.Spec.Networks {
+		r.leased = r.leased.Next()
+		nic, ips := virtv1.VirtualMachineInstanceNetworkInterface{Name: network.Name}, []netip.Addr{r.leased}
+		nic.MAC = fmt.Sprintf("02:00:%02x:%02x:%02x:%02x", r.leased.As4()[0], r.leased.As4()[1], r.leased.As4()[2], r.leased.As4()[3])
+		if i < len(config.Interfaces) && len(config.Interfaces[i].Addresses) > 0 {
+			ips = nil
+			for _, prefix := range config.Interfaces[i].Addresses {
+				ips = append(ips, prefix.Addr())
+			}
+		}
+		if r.troubles[vmi.Name] != SilentAgent {
+			nic.IP, nic.IPs = texts(ips)
+		}
+		status.Interfaces = append(status.Interfaces, nic)
+	}
+	if r.troubles[vmi.Name] != SilentAgent {
+		status.Conditions = []virtv1.VirtualMachineInstanceCondition{{Type: virtv1.VirtualMachineInstanceAgentConnected, Status: corev1.ConditionTrue}}
+	}
+	return status, virtv1.VirtualMachineStatusRunning, nil
+}
+
+func unschedulable(message string) (vmiStatus, virtv1.VirtualMachinePrintableStatus, error) {
+	return vmiStatus{Phase: virtv1.Scheduling, Conditions: []virtv1.VirtualMachineInstanceCondition{{
+		Type: virtv1.VirtualMachineInstanceConditionType(corev1.PodScheduled), Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: message,
+	}}}, virtv1.VirtualMachineStatusUnschedulable, nil
+}
+
+// mount reports whether the guest's networks and cloud-init Secrets exist, and returns its network-config.
+func (r round) mount(ctx context.Context, spec *virtv1.VirtualMachineInstanceSpec) (networkData []byte, ready bool, _ error) {
+	for _, network := range spec.Networks {
+		if network.Multus == nil {
+			continue
+		}
+		if found, err := r.exists(ctx, networkResource, network.Multus.NetworkName); !found {
+			return nil, false, err
+		}
+	}
+	for _, v := range spec.Volumes {
+		source := cmp.Or(v.CloudInitNoCloud, (*virtv1.CloudInitNoCloudSource)(v.CloudInitConfigDrive), &virtv1.CloudInitNoCloudSource{})
+		for _, name := range []*corev1.LocalObjectReference{source.UserDataSecretRef, source.NetworkDataSecretRef} {
+			if name == nil {
+				continue
+			}
+			secret, err := r.server.core.CoreV1().Secrets(r.server.namespace).Get(ctx, name.Name, metav1.GetOptions{})
+			if err != nil {
+				return nil, false, ignoreNotFound(err)
+			}
+			if name == source.NetworkDataSecretRef {
+				networkData = secret.Data["networkdata"]
+			}
+		}
+	}
+	return networkData, true, nil
+}
