@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -117,4 +118,35 @@ func TestAPortForwardThatHangsIsClosedAtTheDeadline(t *testing.T) {
 		}
 	}
 	t.Error("every connection was left open")
+}
+
+func TestLoadRESTIsAskedForEachOperation(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "saw "+r.Header.Get("Authorization"), http.StatusForbidden)
+	}))
+	defer server.Close()
+	ca, token := etcdcluster.NewCA(t), ""
+	config := PortForwardConfig{
+		CA: func(context.Context) ([]byte, []byte, error) { return ca.CertPEM, ca.KeyPEM, nil },
+		LoadREST: func(context.Context) (*rest.Config, error) {
+			if token == "" {
+				return nil, errors.New("no kubeconfig")
+			}
+			return &rest.Config{Host: server.URL, BearerToken: token}, nil
+		},
+	}
+	client, err := NewPortForward(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range [][2]string{{"", "no kubeconfig"}, {"first", "saw Bearer first"}, {"second", "saw Bearer second"}} {
+		token = step[0]
+		if _, err := client.Members(t.Context()); err == nil || !strings.Contains(err.Error(), step[1]) {
+			t.Errorf("got %v, want %q", err, step[1])
+		}
+	}
+	config.REST = &rest.Config{Host: server.URL}
+	if _, err := NewPortForward(config); err == nil {
+		t.Error("both REST and LoadREST were accepted")
+	}
 }

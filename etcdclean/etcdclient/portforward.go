@@ -27,6 +27,9 @@ import (
 type PortForwardConfig struct {
 	// REST reaches the workload cluster. It must allow list on pods and create on pods/portforward.
 	REST *rest.Config
+	// LoadREST takes the place of REST, and is called for each operation. With it one Cleaner outlasts a
+	// rotated kubeconfig, and a missing one counts as etcd being unreachable.
+	LoadREST func(context.Context) (*rest.Config, error)
 	// CA is required. It is called at most once a minute while it succeeds.
 	CA CAFunc
 
@@ -41,11 +44,17 @@ func NewPortForward(config PortForwardConfig) (*Client, error) {
 	if config.CA == nil {
 		return nil, errors.New("etcdclient: port-forward needs the etcd CA")
 	}
-	pods, err := reach.NewPods(config.REST, config.Namespace, config.Selector)
-	if err != nil {
+	f := forwarder{issuer: newIssuer(config.CA), port: strconv.Itoa(int(cmp.Or(config.Port, 2379)))}
+	if config.LoadREST != nil {
+		if config.REST != nil {
+			return nil, errors.New("etcdclient: give REST or LoadREST, not both")
+		}
+		return &Client{routes: func(ctx context.Context, m *etcdclean.Member) ([]route, error) { return f.reloaded(ctx, config, m) }}, nil
+	}
+	var err error
+	if f.pods, err = reach.NewPods(config.REST, config.Namespace, config.Selector); err != nil {
 		return nil, fmt.Errorf("etcdclient: %w", err)
 	}
-	f := &forwarder{pods: pods, issuer: newIssuer(config.CA), port: strconv.Itoa(int(cmp.Or(config.Port, 2379)))}
 	return &Client{routes: f.routes}, nil
 }
 
@@ -53,6 +62,19 @@ type forwarder struct {
 	pods   *reach.Pods
 	issuer *issuer
 	port   string
+}
+
+// reloaded is routes, through the API server as config.LoadREST now gives it.
+func (f *forwarder) reloaded(ctx context.Context, config PortForwardConfig, m *etcdclean.Member) ([]route, error) {
+	workload, err := config.LoadREST(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := reach.NewPods(workload, config.Namespace, config.Selector)
+	if err != nil {
+		return nil, err
+	}
+	return (&forwarder{pods: pods, issuer: f.issuer, port: f.port}).routes(ctx, m)
 }
 
 func (f *forwarder) routes(ctx context.Context, m *etcdclean.Member) ([]route, error) {

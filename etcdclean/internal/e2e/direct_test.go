@@ -97,18 +97,23 @@ func lateCommit(r *rig) {
 			}
 		}
 	}
+	unconfirmed := false
 	r.eventually("a removal that times out and then commits", func() error {
 		result := r.call(target.Machine())
 		for _, m := range hung {
 			m.Resume()
 		}
 		hung = nil
+		if result.Outcome == etcdclean.Absent && unconfirmed {
+			return nil // it committed later still
+		}
 		if result.Done() {
 			r.t.Fatalf("got %s while there was no quorum to commit it", result)
 		}
 		if result.Reason != etcdclean.ReasonUnconfirmed || result.Outcome != etcdclean.Retry || result.Member.ID != target.ID {
 			return errors.New(result.String())
 		}
+		unconfirmed = true
 		if r.Write(); r.Has(target) {
 			return errors.New("the proposal was lost")
 		}
