@@ -83,6 +83,9 @@ func isNoSuch(err error, name string) bool {
 	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && e.ErrStatus.Details != nil && e.ErrStatus.Details.Name == name
 }
 
+// refused reports whether validation or admission rejected a write.
+func refused(err error) bool { return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) }
+
 // get returns nil if there is no such object.
 func (k kindOf[T]) get(ctx context.Context, c Config, r ref) (*T, error) {
 	if !validName(r.name) {

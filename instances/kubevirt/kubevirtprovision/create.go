@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	virtv1 "kubevirt.io/api/core/v1"
@@ -31,7 +30,7 @@ func (p platform) create(ctx context.Context, a provision.Action) error {
 	if err := p.putSecret(ctx, vm.Name, a.Machine.Owner, data); err != nil {
 		return err
 	}
-	if err = vms.put(ctx, p.Config, vm); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	if err = vms.put(ctx, p.Config, vm); refused(err) {
 		return problem(ReasonRefused, "%v", err)
 	}
 	return err

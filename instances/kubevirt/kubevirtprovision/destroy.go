@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	virtv1 "kubevirt.io/api/core/v1"
@@ -32,13 +33,22 @@ func (p platform) destroy(ctx context.Context, vm *virtv1.VirtualMachine, owner 
 			doomed = append(doomed, part.name)
 		}
 	}
-	// This covers a PVC that Harvester is making just now, and overrules an older list.
-	var ch change
-	ch.Metadata.Annotations = map[string]string{removedAnnotation: strings.Join(doomed, ",")}
-	if err := vms.patch(ctx, p.Config, vm, ch); err != nil {
+	if err := p.listForRemoval(ctx, vm, doomed); err != nil {
 		return err
 	}
 	return vms.remove(ctx, p.Config, vm)
+}
+
+// listForRemoval covers a PVC that Harvester is making just now, and overrules an older list.
+func (p platform) listForRemoval(ctx context.Context, vm *virtv1.VirtualMachine, claims []string) error {
+	var ch change
+	ch.Metadata.Annotations = map[string]string{removedAnnotation: strings.Join(claims, ",")}
+	err := vms.patch(ctx, p.Config, vm, ch)
+	// Admission can refuse every change to a broken VM, which must still be deletable. The marks then suffice.
+	if vm.Annotations[removedAnnotation] == "" && (refused(err) || apierrors.IsInternalError(err)) {
+		return nil
+	}
+	return err
 }
 
 // A part is a PVC or a Secret in the VMs' namespace.

@@ -16,4 +16,12 @@ func TestHarvester(t *testing.T) {
 		provisiontest.Run(t, r)
 		r.wantLeft()
 	})
+	for _, tests := range []map[string]func(*rig){createTests, sourceTests, stuckTests, ownershipTests, explainTests} {
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(newRig(t, config))
+			})
+		}
+	}
 }

@@ -76,7 +76,12 @@ func (p platform) Observe(ctx context.Context, m provision.Machine) (provision.O
 		seen.Leftovers = append(seen.Leftovers, l.describe(refOf(l.object)))
 	}
 	if stranger != nil && !slices.ContainsFunc(candidates, func(vm *virtv1.VirtualMachine) bool { return vm.Name == stranger.Name }) {
-		seen.VMs = append(seen.VMs, provision.VM{Instance: p.instance(translate.Machine{VMI: stranger})})
+		v := provision.VM{Instance: p.instance(translate.Machine{VMI: stranger}), Owner: ownerOf(stranger)}
+		// With no VM it has no identity, but a machine that has adopted nothing knows its own guest by the mark.
+		if v.Owner == "" && m.ProviderID == "" {
+			v.Owner = "other than " + m.Owner
+		}
+		seen.VMs = append(seen.VMs, v)
 	}
 	return seen, err
 }
