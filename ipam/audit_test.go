@@ -217,3 +217,43 @@ func TestReclaimOutlastsUnrelatedWritesAndLostReplies(t *testing.T) {
 		equal(t, "held", names(s.state().Held), "other/lb")
 	})
 }
+
+func TestReclaimGivesBackToAReturnedOwnerThoughItsPassFails(t *testing.T) {
+	for _, fault := range []string{"the read after the write fails", "the reply is lost", "the write is late"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStore(t, hosts(2, 2))
+			p := s.pool()
+			reserve(t, p, "ns/a")
+			time.Sleep(time.Hour)
+			var down error
+			var late commitFunc
+			s.onLoad = func(*ipam.State) (err error) { err, down = down, nil; return err }
+			s.onCommit = func(_ context.Context, change ipam.Change, commit commitFunc) (string, error) {
+				if len(change.Freed) == 0 {
+					return commit()
+				}
+				if down = errors.New("down"); strings.Contains(fault, "late") {
+					late = commit
+					return "", down
+				}
+				version, err := commit()
+				if strings.Contains(fault, "lost") {
+					return "", down
+				}
+				return version, err
+			}
+			asked := 0
+			_, err := p.Reclaim(t.Context(), ipam.ReclaimOptions{Scope: ours, Gone: func(context.Context, ipam.Owner) (bool, error) {
+				if asked++; asked == 1 {
+					reserve(t, s.other(), "ns/a") // a new object of that name inherits the entry
+				}
+				return asked == 1, nil
+			}})
+			if late != nil {
+				_, _ = late()
+			}
+			equal(t, fault+": failed", err != nil, true)
+			equal(t, fault+": held", names(s.state().Held), "ns/a")
+		})
+	}
+}

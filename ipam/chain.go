@@ -13,8 +13,9 @@ import (
 type Chain []*Pool
 
 // Reserve looks for the owner in every pool, and only then takes an address from the first that
-// has one. It passes over a pool that is exhausted or does not match the request; any other error
-// stops it, as do two matching pools that overlap. Lease.Pool says which was used.
+// has one. It passes over a pool that is exhausted, whose store is full, or that does not match the
+// request; any other error stops it, as do two matching pools that overlap.
+// Lease.Pool says which was used.
 func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 	if len(c) == 0 {
 		return Lease{}, fmt.Errorf("%w: the list of pools is empty", ErrInvalid)
@@ -50,7 +51,9 @@ func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 	var exhausted, unmatched error
 	for _, p := range c {
 		switch lease, err := p.Reserve(ctx, req); {
-		case errors.Is(err, ErrExhausted):
+		case errors.Is(err, ErrUnknownOutcome):
+			return Lease{}, err
+		case errors.Is(err, ErrExhausted), errors.Is(err, ErrStoreFull):
 			exhausted = errors.Join(exhausted, err)
 		case errors.Is(err, ErrNoMatch):
 			unmatched = errors.Join(unmatched, err)

@@ -71,7 +71,8 @@ type Request struct {
 	Family Family
 	// Address, if set, is the only one that will do.
 	Address netip.Addr
-	// Network, if set, rules out pools that declare another.
+	// Network, if set, rules out taking an address from pools that declare another. One that the
+	// owner already holds is returned whatever its network, so give each NIC an Owner of its own.
 	Network string
 }
 

@@ -206,11 +206,26 @@ func TestChain(t *testing.T) {
 		}
 	})
 	t.Run("does not move on when a write fails", func(t *testing.T) {
-		for _, fault := range []error{errors.New("timeout"), ipam.ErrStoreFull} {
+		for _, fault := range []error{errors.New("timeout"), ipam.ErrRefused} {
 			first, second, chain := setup(t)
 			first.onCommit = func(context.Context, ipam.Change, func() (string, error)) (string, error) { return "", fault }
 			equal(t, "reason", reason(t, chain, named("a")), ipam.Reason(fault))
 			equal(t, "commits", second.commits.Load(), 0)
+		}
+	})
+	t.Run("moves on when a store is full, unless an earlier try may yet land", func(t *testing.T) {
+		for _, firstTry := range []error{ipam.ErrStoreFull, errors.New("timeout")} {
+			first, second, chain := setup(t)
+			first.onCommit = func(context.Context, ipam.Change, func() (string, error)) (string, error) {
+				if first.commits.Load() == 1 {
+					return "", firstTry
+				}
+				return "", ipam.ErrStoreFull
+			}
+			_, err := chain.Reserve(t.Context(), named("a"))
+			sure := errors.Is(firstTry, ipam.ErrStoreFull)
+			equal(t, "reserved", err == nil, sure)
+			equal(t, "held in the second", len(second.state().Held) == 1, sure)
 		}
 	})
 	t.Run("skips other networks, and refuses overlap only within one", func(t *testing.T) {

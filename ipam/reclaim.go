@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -93,6 +94,9 @@ func (p *Pool) ripe(x *index, orphans, living []Entry, cutoff time.Time) (due, w
 	return due, waiting
 }
 
+// nobody is the owner in whose name Reclaim writes.
+const nobody = ""
+
 // A reclaim is one call of Reclaim.
 type reclaim struct {
 	pool *Pool
@@ -134,21 +138,25 @@ func (r *reclaim) free(ctx context.Context, x *index, due []Entry) (freed []Entr
 		}
 		var err error
 		var done []Entry
-		if x, done, due, err = r.pass(ctx, x.version, due); err != nil {
+		x, done, due, err = r.pass(ctx, x.version, due)
+		if done = r.restoreReturned(ctx, done); err != nil {
 			r.errs = append(r.errs, err)
 			break
 		}
-		freed = append(freed, r.restoreReturned(ctx, done)...)
+		freed = append(freed, done...)
 		due, _ = r.ask(ctx, due)
 	}
 	return freed
 }
 
 // pass makes one write. It returns the pool after it, the entries freed, and those to judge again.
+// With an error, it returns those that may have been freed.
 func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *index, done, left []Entry, err error) {
-	const nobody = ""
+	var mu sync.Mutex                // a call that gives up can return while it is being planned
 	tried := map[netip.Addr]string{} // against which version
 	_, err = r.pool.do(ctx, nobody, func(pl *plan) (Lease, error) {
+		mu.Lock()
+		defer mu.Unlock()
 		// An earlier try counts only if it may have been applied.
 		maps.DeleteFunc(tried, func(_ netip.Addr, version string) bool { return !r.pool.doubt.covers(version, nobody) })
 		pl.force = pl.force || pl.drifted()
@@ -161,11 +169,16 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 		}
 		return Lease{}, nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrUnknownOutcome) {
 		return nil, nil, nil, err
 	}
-	if x, err = r.pool.read(ctx); err != nil {
-		return nil, nil, nil, err
+	if err == nil {
+		x, err = r.pool.read(ctx)
+	}
+	if err != nil {
+		mu.Lock()
+		defer mu.Unlock()
+		return nil, slices.DeleteFunc(slices.Clone(due), func(e Entry) bool { return tried[e.Addr] == "" }), nil, err
 	}
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
@@ -188,6 +201,8 @@ func (r *reclaim) restoreReturned(ctx context.Context, freed []Entry) []Entry {
 	_, returned := r.ask(ctx, unfenced)
 	for _, e := range returned {
 		_, err := r.pool.do(context.WithoutCancel(ctx), e.Owner.Name, func(pl *plan) (Lease, error) {
+			// A write that would free it may still be on its way.
+			pl.force = pl.force || r.pool.doubt.covers(pl.version, nobody)
 			if now, held := pl.held[e.Addr]; !held {
 				pl.take(e.Addr, e.Owner)
 			} else if now.Owner.Name != e.Owner.Name {
