@@ -39,7 +39,7 @@ type File struct {
 	Path    string
 	Content []byte
 	Mode    fs.FileMode // permission bits; the default is 0644
-	Owner   string      // "user:group"; the default is root
+	Owner   string      // "user:group"; the default is root. One that the image lacks needs Defer
 	Append  bool
 	Defer   bool // write it after users and packages exist
 }
@@ -84,11 +84,17 @@ func (a Additions) cloudConfig(keepDefaultUser bool) (*yamltree.Node, error) {
 	if keepDefaultUser && len(a.Users) > 0 {
 		users.Items = append(users.Items, yamltree.String("default"))
 	}
+	created := map[string]bool{}
 	for i, u := range a.Users {
+		created[u.Name] = u.Name != "" && u.Name != "root"
 		users.Items = append(users.Items, b.user(fmt.Sprintf("Users[%d]", i), u))
 	}
 	for i, f := range a.Files {
-		files.Items = append(files.Items, b.file(fmt.Sprintf("Files[%d]", i), f))
+		field := fmt.Sprintf("Files[%d]", i)
+		if owner, _, _ := strings.Cut(f.Owner, ":"); created[owner] && !f.Defer {
+			b.fault(field+".Owner", "is created after files are written, so cloud-init would stop before the bootstrap's files; set Defer")
+		}
+		files.Items = append(files.Items, b.file(field, f))
 	}
 	return yamltree.NewMap().
 		SetFilled("bootcmd", boot).

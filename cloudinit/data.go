@@ -44,6 +44,7 @@ type Data struct {
 
 	// Additions and Snippets are composed with Bootstrap. Lists, such as runcmd, run in this order:
 	// DHClient, Additions, the snippets marked Before, Bootstrap, the other snippets.
+	// Without Single, a snippet that is a script runs before all of runcmd or after all of it.
 	Additions Additions
 	Snippets  []Snippet
 

@@ -42,6 +42,8 @@ func TestLintFindsEachTrapAndQuotesNoSecret(t *testing.T) {
 		{user(config + "password: hunter2\n"), "repeated-key:3"},
 		{user(config + "network: {version: 2}\n"), "network-in-userdata:3"},
 		{user(config + "runcmd:\n- echo hunter2: b\n"), "command-is-map:4"},
+		{user(config + "bootcmd:\n- true\n"), "command-not-text:4"},
+		{user(config + "write_files:\n- path: /a\n  content: {hunter2: b}\n"), "file-entry:5"},
 		{user(config + "a: '{{ ds.meta_data.local_hostname }}'\n"), "jinja-header:3"},
 		{user(jinjaConfig + "a: '{{ ds.meta_data.hostname }}'\n"), "jinja-hostname:3"},
 		{user(jinjaConfig + "a: ${#hunter2}\n"), "userdata-syntax:3"},

@@ -162,25 +162,19 @@ func (l *linter) cloudConfig(doc *document) {
 		line, _ := located(err)
 		l.warn("jinja-hostname", line, "KubeVirt's NoCloud metadata has no ds.meta_data.hostname", "use ds.meta_data.local_hostname")
 	}
+	for _, s := range doc.spoilers() {
+		l.fail(s.rule, s.line+doc.shift, s.cause, s.fix)
+	}
 	var files []string
-	if list := doc.tree.Get("write_files"); list != nil {
-		for _, file := range list.Items {
-			if path := file.Get("path"); path != nil {
-				files = append(files, path.Text)
-			}
+	for _, file := range items(doc.tree.Get("write_files")) {
+		if path := file.Get("path"); path != nil {
+			files = append(files, path.Text)
 		}
 	}
 	for _, key := range []string{"bootcmd", "runcmd"} {
-		list := doc.tree.Get(key)
-		if list == nil {
-			continue
-		}
-		for _, command := range list.Items {
+		for _, command := range items(doc.tree.Get(key)) {
 			var words []string
 			command.Walk("", func(_ string, n *yamltree.Node) { words = append(words, n.Text) })
-			if command.Kind == yamltree.Map {
-				l.fail("command-is-map", command.Line+doc.shift, "a colon and a space make this command a map, and cloud-init then runs none of "+key, "put the command in quotes")
-			}
 			if script := l.shell(strings.Join(words, " "), command.Line+doc.shift, false); key == "bootcmd" && script != "" && slices.Contains(files, script) {
 				l.fail("dhclient-script", command.Line+doc.shift, "dhclient's script comes from write_files, which runs after bootcmd, so the first lease is never applied",
 					"create the script in bootcmd")

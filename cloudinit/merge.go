@@ -116,11 +116,7 @@ func (m *merger) values(key string, all []source) *yamltree.Node {
 func (m *merger) files(sources []source) {
 	written := map[string]source{}
 	for _, s := range sources {
-		list := s.value.Get("write_files")
-		if list == nil {
-			continue
-		}
-		for _, file := range list.Items {
+		for _, file := range items(s.value.Get("write_files")) {
 			if file.Get("path") == nil {
 				continue
 			}

@@ -25,6 +25,10 @@ func multipartOf(docs []*document) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	payloadName, err := payloadFilename(docs)
+	if err != nil {
+		return nil, err
+	}
 	var payload, before, after []string
 	for i, doc := range docs {
 		// Scripts run in the order of their names, and runcmd is one of them.
@@ -32,7 +36,7 @@ func multipartOf(docs []*document) ([]byte, error) {
 		case doc.kind == mimeKind:
 			payload = append(payload, doc.text)
 		case doc.payload:
-			payload = append(payload, part(doc, "bootstrap", appendRule))
+			payload = append(payload, part(doc, payloadName, appendRule))
 		case doc.before:
 			before = append(before, part(doc, fmt.Sprintf("ahead-%04d", i), prependRule))
 		default:
@@ -67,6 +71,19 @@ func multipartOf(docs []*document) ([]byte, error) {
 	}
 	fmt.Fprintf(&out, "\n--%s--\n", boundary)
 	return out.Bytes(), nil
+}
+
+// payloadFilename puts a payload that is a script on the right side of the script named "runcmd".
+func payloadFilename(docs []*document) (string, error) {
+	at := slices.IndexFunc(docs, func(d *document) bool { return d.payload && d.kind == scriptKind })
+	hasCommands := func(d *document) bool { return len(items(d.tree.Get("runcmd"))) > 0 }
+	switch {
+	case at < 0 || !slices.ContainsFunc(docs[:at], hasCommands):
+		return "bootstrap", nil
+	case slices.ContainsFunc(docs[at:], hasCommands):
+		return "", unsupported("the payload is a script, which multipart cannot run between the entries of runcmd; use a single document")
+	}
+	return "script-bootstrap", nil
 }
 
 // sow adds to seed the keys that are null in tree and set in merged. cloud-init keeps the first value that

@@ -36,7 +36,7 @@ func TestAnyTextComesBackThroughPyYAMLAndTheShell(t *testing.T) {
 			text := func() string { n++; return anyText.Example(n) }
 			line := func() string { n++; return anyLine.Example(n) }
 			user := cloudinit.User{Name: line(), Groups: []string{line()}, Shell: line(), Sudo: line(), SSHKeys: []string{line()}, PasswordHash: line()}
-			file := cloudinit.File{Path: "/" + text(), Content: []byte(text() + "\x00"[:seed%2] + "\xff"[:seed%5/4]), Owner: line()}
+			file := cloudinit.File{Path: "/" + text(), Content: []byte(text() + "\x00"[:seed%2] + "\xff"[:seed%5/4]), Owner: line(), Defer: true}
 			words := []string{text(), text(), "", text()}
 			a := cloudinit.Additions{
 				Users: []cloudinit.User{user}, SSHKeys: []string{line()}, Packages: []string{line()}, Files: []cloudinit.File{file},
@@ -55,7 +55,7 @@ func TestAnyTextComesBackThroughPyYAMLAndTheShell(t *testing.T) {
 				}
 				delete(got.Value, key)
 			}
-			wantFile := map[string]any{"path": file.Path, "owner": file.Owner, "permissions": "0644", "content": string(file.Content)}
+			wantFile := map[string]any{"path": file.Path, "owner": file.Owner, "permissions": "0644", "defer": true, "content": string(file.Content)}
 			if !utf8.Valid(file.Content) {
 				wantFile["encoding"], wantFile["content"] = "b64", base64.StdEncoding.EncodeToString(file.Content)
 			}

@@ -143,6 +143,7 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	added := slices.DeleteFunc(slices.Clone(merged.Fields), func(f yamltree.Field) bool { return had[f.Key.Text] != nil })
 
 	var out splicer
+	out.Grow(len(payload.text) + 1024)
 	if s.jinja && !payload.jinja {
 		out.WriteString(jinjaHeader)
 	}

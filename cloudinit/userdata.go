@@ -153,6 +153,12 @@ func (d Data) snippetDocument(s Snippet, text string, t target) (*document, erro
 	if repeats := doc.tree.Repeats(); len(repeats) > 0 && !doc.shapedByJinja() {
 		return nil, doc.fault(repeats[0].Line, fmt.Errorf("the key %q is repeated, and cloud-init would keep only the last", repeats[0].Text))
 	}
+	if spoilers := doc.spoilers(); len(spoilers) > 0 {
+		return nil, doc.fault(spoilers[0].line, fmt.Errorf("%s; %s", spoilers[0].cause, spoilers[0].fix))
+	}
+	if line := doc.exitLine(); line > 0 && s.Before {
+		return nil, doc.fault(line, errors.New("all of runcmd is one script, so this exit would skip the bootstrap's commands; remove it"))
+	}
 	for _, key := range mergeKeys {
 		if rule := doc.tree.Get(key); rule != nil && (s.Before || !appends(rule)) {
 			return nil, doc.fault(rule.Line, unsupported("%s could replace or reorder the bootstrap's lists; remove it, since lists are always joined", key))

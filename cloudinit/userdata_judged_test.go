@@ -187,6 +187,27 @@ func TestScriptsRunInTheStatedOrder(t *testing.T) {
 	})
 }
 
+func TestAPayloadThatIsAScriptKeepsItsPlace(t *testing.T) {
+	script := []byte("#!/bin/sh\njoin\n")
+	additions, after := cloudinit.Additions{Commands: []cloudinit.Command{{"first"}}}, snippets("runcmd: [last]")
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		for want, data := range map[string]cloudinit.Data{
+			"'first'\njoin\nlast\n": {Bootstrap: script, Additions: additions, Snippets: snippets("#!/bin/sh\nlast\n")},
+			"join\nlast\n":          {Bootstrap: script, Snippets: after},
+		} {
+			files, all := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Files, ""
+			for _, name := range slices.Sorted(maps.Keys(files)) {
+				all += strings.TrimPrefix(files[name], "#!/bin/sh\n")
+			}
+			if all != want {
+				t.Errorf("got %q, want %q", all, want)
+			}
+		}
+	})
+	_, err := cloudinit.Data{Bootstrap: script, Additions: additions, Snippets: after}.UserData()
+	wantError(t, err, "use a single document")
+}
+
 func TestAMultipartPayloadIsNestedWhole(t *testing.T) {
 	inner := must(cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [a]\n"), Snippets: snippets("runcmd: [é]")}.UserData())
 	out := must(cloudinit.Data{Bootstrap: inner, Snippets: snippets("runcmd: [c]")}.UserData())

@@ -119,6 +119,35 @@ func TestWhatCloudInitWouldLoseIsAnErrorWithItsLine(t *testing.T) {
 	}
 }
 
+func TestNoEntryMayCostTheBootstrapItsCommandsOrFiles(t *testing.T) {
+	compose := func(text string, single bool) error {
+		_, err := cloudinit.Data{Bootstrap: fixture("bootstrap.yaml"), Single: single, Snippets: []cloudinit.Snippet{{Data: []byte(text), Before: true}}}.UserData()
+		return err
+	}
+	for _, single := range []bool{false, true} {
+		for text, want := range map[string]string{
+			"runcmd:\n- a\n- echo \"token: hunter2\" >>/etc/x\n":         "line 3: a colon and a space make this command a map",
+			jinjaConfig + "runcmd:\n- echo name: {{ local_hostname }}\n": "line 4: a colon and a space",
+			"bootcmd:\n- true\n":                                            "line 2: this command is a boolean",
+			"runcmd:\n- |\n  hunter2\n  exit 0\n":                           "line 2: all of runcmd is one script",
+			"write_files:\n- /etc/hunter2\n":                                "line 2: this entry of write_files is not a map",
+			"write_files:\n- path: /a\n  content:\n    token: hunter2\n":    "line 4: this file's content is not text",
+			"write_files:\n- path: /proc/sys/vm/swappiness\n  content: 1\n": "line 3: this file's content is not text",
+		} {
+			err := compose(text, single)
+			if wantError(t, err, want); strings.Contains(fmt.Sprint(err), "hunter2") {
+				t.Errorf("the error quotes a value: %v", err)
+			}
+		}
+		must(0, compose("runcmd:\n- 'true'\n-\n- [sleep, 1]\n- test -f /a || exit 0\nwrite_files:\n- {path: /a, content: '1'}\n- {path: /b}\n", single))
+	}
+	must(0, compose(jinjaConfig+"runcmd:\n- {% if x %}'echo a: b'{% endif %}\n", false))
+
+	additions := cloudinit.Additions{Users: []cloudinit.User{{Name: "ops"}}, Files: []cloudinit.File{{Path: "/a", Owner: "ops:ops"}}}
+	_, err := cloudinit.Data{Additions: additions}.UserData()
+	wantError(t, err, "Files[0].Owner", "set Defer")
+}
+
 func TestASnippetMayStateTheUsualMergeRule(t *testing.T) {
 	rule := "merge_how: [{name: list, settings: [append]}, {name: dict, settings: [no_replace, recurse_list]}]\nruncmd: [b]"
 	out := must(cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd:\n- a\n"), Snippets: snippets(rule), Single: true}.UserData())
