@@ -102,7 +102,11 @@ type Bridge struct {
 func Static(address netip.Prefix, gateway netip.Addr, dns ...netip.Addr) Config {
 	nic := Interface{Name: "eth0", Addresses: []netip.Prefix{address}, DNS: DNS{Servers: dns}}
 	if gateway.IsValid() {
-		nic.Routes = []Route{DefaultRoute(gateway)}
+		route := DefaultRoute(gateway)
+		// These gateways are outside the subnet by design. Any other that is, is more likely a slip.
+		route.OnLink = address.IsSingleIP() && !route.Via.IsLinkLocalUnicast() ||
+			route.Via.Is4() && route.Via.IsLinkLocalUnicast() && !address.Contains(route.Via)
+		nic.Routes = []Route{route}
 	}
 	return Config{Interfaces: []Interface{nic}}
 }

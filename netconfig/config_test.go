@@ -137,3 +137,11 @@ func ExampleConfig() {
 	fmt.Println(config.Validate())
 	// Output: <nil>
 }
+
+func TestStaticTakesTheOffLinkGatewaysThatPoolsGiveOut(t *testing.T) {
+	for _, tc := range [][2]string{{"192.0.2.10/32", "198.51.100.1"}, {"192.0.2.10/24", "169.254.1.1"}, {"2001:db8::10/128", "2001:db8::1"}} {
+		if err := netconfig.Static(netip.MustParsePrefix(tc[0]), netip.MustParseAddr(tc[1])).Validate(); err != nil {
+			t.Errorf("%v: %v", tc, err)
+		}
+	}
+}
