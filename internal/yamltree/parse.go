@@ -128,17 +128,19 @@ func (b *builder) fail(line int, err error) {
 func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
 	if y.Kind == yaml.AliasNode {
 		n := b.build(y.Alias, depth, true)
-		n.Line, n.Column = y.Line, y.Column
+		n.Line, n.Column = b.lines.line(y.Line), y.Column
 		return n
 	}
-	n := &Node{Line: y.Line, Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
+	n := &Node{Line: b.lines.line(y.Line), Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
 	if b.err != nil {
 		return n
 	}
 	n.Text, n.Style = y.Value, styleOf(y.Style)
-	if n.Style != DoubleQuoted {
-		n.Text = b.lines.restore(n.Text)
-	} else if len(b.lines) > 0 && strings.Contains(n.Text, mark) {
+	restored := len(b.lines) == 0 || !strings.Contains(n.Text, mark)
+	if !restored && n.Style != DoubleQuoted {
+		n.Text, restored = b.lines.restore(n.Text)
+	}
+	if !restored {
 		b.fail(y.Line, errors.ErrUnsupported) // Parse tries again with the whole text
 	}
 	if aliased {

@@ -38,10 +38,22 @@ func TestEqualFollowsYAML11(t *testing.T) {
 	}
 }
 
+func TestACertificateIsShownToTheParserAsTwoLines(t *testing.T) {
+	line := strings.Repeat("MIIC", 16) + "\n"
+	short, runs := elide([]byte("a: |\n" + strings.Repeat("  "+line, 20) + "b: 1\n"))
+	tree, err := parse(short, runs)
+	if err != nil || strings.Count(string(short), "\n") != 4 || tree.Get("a").Text != strings.Repeat(line, 20) || tree.Get("b").Line != 22 {
+		t.Errorf("%q was read as %+v, %v", short, tree, err)
+	}
+}
+
 func FuzzElidingChangesNothing(f *testing.F) {
 	for _, seed := range []string{
 		"a: &a |\n  @\n   @\n  x\nb: *a\nc: >\n  @\n  @\nd:\n  @\ne: 'x\n  @\n  '\nf: [\n @\n]\n",
 		"a: \"x\\\n  @\n  \"\n", "a: \"\\x5aq9z0.\"\nb:\n  @\n", "a: Zq9z7.\nb:\n  @\n", "a: 1\n@\n",
+		"a: &a |\n  @\n  @\n  @\n   @\n   @\n   @\n\n  @\n  @\nb: *a\nc: >\n  @\n  @\n  @\n   @\n   @\n   @\nd:\n  @\n  @\n  @\ne:\nf: [\n @\n @\n @\n, x]\ng: 'x\n @\n @\n @\n '\n",
+		"a: \"x\\\n  @\n  @\n  @\n  \"\nb: 1\n", "a: \"\\x5aq9z0.\"\nb:\n  @\n  @\n", "a: Zq9z7.\nb:\n  @\n  @\n",
+		"a: 1\rb: 2\rc: 3\rd: |\n @\n @\n @\ne: 1\n", "?\n @\n @\n @\n? b\n", "a: |\n @\n @\n @\nb: !x c\n",
 	} {
 		f.Add(seed)
 	}
