@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # in_modules runs a command in each Go module, and stops at the first failure.
 in_modules = set -e; for m in $(MODULES); do echo "== $$m: $(1)"; (cd $$m && $(1)); done
 
-.PHONY: test lint generate tidy install-check apidiff test-tools lint-tools
+.PHONY: test lint generate tidy bench soak install-check apidiff test-tools lint-tools
 
 test: test-tools
 	@$(call in_modules,go test -race -timeout 30m ./...)
@@ -23,6 +23,19 @@ generate: lint-tools
 
 tidy:
 	@$(call in_modules,go mod tidy)
+
+# About half an hour, most of it the baselines; BENCHFLAGS=-short leaves the longest out.
+bench: test-tools
+	cd bench && go test -p 1 -v -count 1 -timeout 0 -bench . -benchtime 1x $(BENCHFLAGS) ./vsphere ./nutanix ./powervs ./kubevirt ./etcdclean
+	cd bench && go test -timeout 0 -run '^$$' -bench . -benchtime 3x $(BENCHFLAGS) ./ipam
+	cd bench && go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) ./cloudinit
+	cd bench/peers && go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) .
+
+SOAK ?= 10m
+soak:
+	cd bench && go test -c -o ../bin/soak.test ./soak
+	ulimit -d 2097152 && bin/soak.test -test.v -test.run Limit -soak $(SOAK)
+	bin/soak.test -test.v -test.run Soak -test.timeout 1h -soak $(SOAK) $(SOAKFLAGS)
 
 install-check:
 	hack/install-check.sh $(CHECKS)
