@@ -6,8 +6,12 @@ import (
 	"time"
 )
 
-// failureMemory is how long past its backoff a failed read still makes the next one a retry.
-const failureMemory = time.Minute
+const (
+	// retryWindow is how long past its backoff a failed read still makes the next one a retry.
+	retryWindow = time.Minute
+	// failureMemory is how long it makes the next failure a repeat. It spans upstream's refresh passes.
+	failureMemory = 20 * time.Minute
+)
 
 // A breaker makes a failing endpoint fail at once.
 //
@@ -29,26 +33,25 @@ func (f failure) again(err error, now time.Time, base time.Duration) failure {
 	return failure{err: err, count: f.count + 1, until: now.Add(base << min(f.count, 4))}
 }
 
-func (f failure) forgotten(now time.Time) bool { return now.Sub(f.until) > failureMemory }
+func (f failure) recent(now time.Time) bool { return f.err != nil && now.Sub(f.until) <= retryWindow }
 
 // check returns the failure that still stands against a read, if any.
 func (b *breaker) check(key readKey, now time.Time) error {
-	own := b.byKey[key]
-	for _, f := range []failure{own, b.all} {
+	for _, f := range []failure{b.byKey[key], b.all} {
 		if now.Before(f.until) {
 			return fmt.Errorf("backing off: %w", f.err)
 		}
-	}
-	if own.forgotten(now) {
-		delete(b.byKey, key)
 	}
 	return nil
 }
 
 func (b *breaker) failed(key readKey, err error, now time.Time) {
-	own, repeat := b.byKey[key]
+	own, failedBefore := b.byKey[key]
+	// An old failure marks a bad VM, unless the endpoint has kept failing since.
+	repeat := own.recent(now) || (failedBefore && b.all.count <= 1)
 	b.byKey[key] = own.again(err, now, b.base)
-	if !repeat && !now.Before(b.all.until) {
+	// A count steers cost only, so the listing that replaces it is not held up.
+	if !repeat && key.method != methodCount && !now.Before(b.all.until) {
 		b.all = b.all.again(err, now, b.base)
 	}
 }
@@ -59,5 +62,5 @@ func (b *breaker) succeeded(key readKey) {
 }
 
 func (b *breaker) prune(now time.Time) {
-	maps.DeleteFunc(b.byKey, func(_ readKey, f failure) bool { return f.forgotten(now) })
+	maps.DeleteFunc(b.byKey, func(_ readKey, f failure) bool { return now.Sub(f.until) > failureMemory })
 }

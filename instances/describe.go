@@ -29,17 +29,33 @@ func (inv *Inventory) Describe(ctx context.Context, n Node) (Description, error)
 	d, err := inv.describe(n, m, err)
 	if errors.Is(err, ErrInitializing) || (n.ProviderID == "" && errors.Is(err, ErrNoMatch)) {
 		// A booting VM changes by the second, so "not yet" is not cached for long.
-		m, _, err = inv.ask(ctx, n, demand{asked: asked, notBefore: asked.Add(-inv.opts.retryAge())})
+		m, _, err = inv.ask(ctx, n, inv.opts.within(asked, inv.opts.retryAge()))
 		return inv.describe(n, m, err)
 	}
 	return d, err
 }
 
 func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) {
+	if err == nil && m.Evidence == ByName && n.Initializing {
+		err = checkNamesake(n, m, inv.opts.Nodes())
+	}
 	if err != nil {
 		return Description{}, err
 	}
 	return describe(&inv.endpoint(m.Driver).info, n, m)
+}
+
+// checkNamesake refuses a VM that has only its name to go by and is not running the new Node's kubelet.
+func checkNamesake(n Node, m Match, nodes []Node) error {
+	if m.Instance.State == Stopped {
+		return fmt.Errorf("%w: %s is stopped, so it may be a namesake", ErrInconclusive, m)
+	}
+	for _, other := range nodes {
+		if other.Name != n.Name && other.Ready && other.ProviderID == m.Instance.ProviderID.String() {
+			return fmt.Errorf("%w: %s already runs the Ready Node %q", ErrInconclusive, m, other.Name)
+		}
+	}
+	return nil
 }
 
 func describe(info *Info, n Node, m Match) (Description, error) {

@@ -62,6 +62,15 @@ func (e *endpoint) knownSize() (int, bool) {
 	return e.size, !e.sized.IsZero() && time.Since(e.sized) < sizeMaxAge
 }
 
+// canCount reports whether a count is worth trying. If the last one hung, so would a listing.
+func (e *endpoint) canCount() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	_, counter := e.driver.(Counter)
+	last := e.breaker.byKey[readKey{method: methodCount}]
+	return counter && (!last.recent(time.Now()) || errors.Is(last.err, context.DeadlineExceeded))
+}
+
 // start begins r in the background, unless a read of its key is under way, which it returns instead.
 func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
 	e.mu.Lock()
@@ -86,7 +95,7 @@ func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
 
 	r.began, r.done = now, make(chan struct{})
 	r.wait = e.waitFor(r.key.method)
-	if last, ok := e.breaker.byKey[r.key]; ok {
+	if last := e.breaker.byKey[r.key]; last.recent(now) {
 		if r.retry = true; errors.Is(last.err, context.DeadlineExceeded) {
 			r.wait = 0
 		}
@@ -111,7 +120,7 @@ func (e *endpoint) waitFor(m method) time.Duration {
 func (e *endpoint) run(ctx context.Context, r *read) {
 	timeout := e.opts.Timeout
 	if r.key.method == methodList {
-		timeout *= 4
+		timeout = e.opts.listTimeout()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -146,7 +155,7 @@ func (e *endpoint) finish(r *read, o outcome) {
 		e.breaker.failed(r.key, r.err, now)
 		return
 	}
-	r.vms = o.vms
+	r.vms, r.ended = o.vms, now
 	e.breaker.succeeded(r.key)
 	e.cached[r.key], e.took[r.key.method] = r, now.Sub(r.began)
 	if r.key.method != methodFind {
@@ -184,7 +193,7 @@ func (e *endpoint) prune(now time.Time) {
 		return
 	}
 	e.pruned = now
-	maps.DeleteFunc(e.cached, func(_ readKey, r *read) bool { return now.Sub(r.began) > age })
+	maps.DeleteFunc(e.cached, func(_ readKey, r *read) bool { return now.Sub(r.ended) > age })
 	e.breaker.prune(now)
 }
 

@@ -3,6 +3,7 @@ package instances
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/providerkit/providerkit/providerid"
@@ -81,13 +82,22 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.
 		s.round = asked
 	}
 
-	_, searched, err := inv.ask(ctx, n, demand{asked: asked, notBefore: s.round, proof: true})
+	fresh := demand{asked: asked, notBefore: s.round, proof: true}
+	_, searched, err := inv.ask(ctx, n, fresh)
+	if errors.Is(err, ErrNoMatch) {
+		err = inv.searchUnselected(ctx, n, fresh)
+	}
 	var witnessed bool
 	if errors.Is(err, ErrNoMatch) {
 		if s.missed.Before(s.round) {
 			s.missed = time.Now()
 		}
-		witnessed, err = inv.corroborate(ctx, n, asked, s.since, searched)
+		since := s.since
+		if s.proofs == 0 {
+			// The first proof deletes nothing, so Nodes that go together can share one listing.
+			since = since.Add(-inv.opts.maxAge(n))
+		}
+		witnessed, err = inv.corroborate(ctx, n, asked, since, searched)
 	} else if err == nil {
 		return streak{}, nil
 	}
@@ -102,6 +112,24 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.
 		return streak{}, err
 	}
 	return s.prove(&inv.opts, n.ProviderID != "", witnessed)
+}
+
+// searchUnselected returns ErrNoMatch unless the VM may be at an endpoint that its providerID allows
+// and the selector does not. A label does not follow a VM that migrates, so it is no proof.
+func (inv *Inventory) searchUnselected(ctx context.Context, n Node, d demand) error {
+	if n.ProviderID == "" || inv.opts.Select == nil {
+		return ErrNoMatch
+	}
+	targets, _ := inv.routeAmong(n, func(d Driver, n Node) bool { return !inv.opts.Select(d, n) })
+	replies := make([]reply, len(targets))
+	for i, t := range targets {
+		replies[i], _ = inv.answer(ctx, t, n, d)
+	}
+	m, err := decide(n, replies)
+	if err == nil {
+		return fmt.Errorf("%w: %s is where the selector does not look; correct the Node's labels", ErrInconclusive, m)
+	}
+	return err
 }
 
 // prove ends a round in which the VM was missing and nothing spoke against believing it.

@@ -77,12 +77,14 @@ func (inv *Inventory) Lookup(ctx context.Context, n Node) (Match, error) {
 
 func (inv *Inventory) lookup(ctx context.Context, n Node, asked time.Time) (Match, error) {
 	inv.memory.prune(asked, inv.opts.Nodes)
-	m, _, err := inv.ask(ctx, n, demand{asked: asked, notBefore: asked.Add(-inv.opts.maxAge(n))})
+	m, _, err := inv.ask(ctx, n, inv.opts.within(asked, inv.opts.maxAge(n)))
 	if n.ProviderID == "" || !errors.Is(err, ErrNoMatch) {
 		return m, err
 	}
 	// A listing can be older than the VM, or skip it between pages.
-	m, began, err := inv.ask(ctx, n, demand{asked: asked, notBefore: asked.Add(-inv.opts.retryAge()), proof: true})
+	direct := inv.opts.within(asked, inv.opts.retryAge())
+	direct.proof = true
+	m, began, err := inv.ask(ctx, n, direct)
 	if errors.Is(err, ErrNoMatch) && !began.Before(asked) {
 		err = ErrAbsent
 	}
@@ -93,7 +95,14 @@ func (inv *Inventory) lookup(ctx context.Context, n Node, asked time.Time) (Matc
 type demand struct {
 	asked     time.Time // when the caller began to wait
 	notBefore time.Time // no read that began earlier
+	orEnded   time.Time // if set: unless it ended later than this
 	proof     bool      // no read that could have skipped a VM
+}
+
+// within demands a read of at most that age. One that took longer would be stale on arrival, and be
+// repeated for each Node, so it serves for a while after its end.
+func (o *Options) within(asked time.Time, age time.Duration) demand {
+	return demand{asked: asked, notBefore: asked.Add(-age), orEnded: asked.Add(-min(age, o.MaxAge/4))}
 }
 
 // ask puts one question to every endpoint that could hold the VM of n, and remembers the outcome.

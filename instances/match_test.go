@@ -190,3 +190,29 @@ func TestNewInventoryNamesTheFault(t *testing.T) {
 		}
 	}
 }
+
+func TestNameAloneClaimsNoVMThatCannotBeRunningTheKubelet(t *testing.T) {
+	inWorld(t, instances.Info{}, defaults, func(w *world) {
+		owner := w.add("vm")
+		owner.Name = "its-hostname"
+		w.put(owner)
+		n := w.unclaimed(instances.Node{Name: "vm"})
+		refused := func(why string) {
+			w.Helper()
+			time.Sleep(time.Minute)
+			if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, instances.ErrInconclusive) || !strings.Contains(err.Error(), why) {
+				w.Errorf("got %s, %v; want a refusal with %q", d.Match, err, why)
+			}
+		}
+		refused(`"its-hostname"`)
+
+		w.notReady(owner)
+		w.must(w.fake.StopVM("vm"))
+		refused("stopped")
+
+		w.must(w.fake.Update("vm", func(in *instances.Instance) { in.State = instances.Running }))
+		time.Sleep(time.Minute)
+		_, err := w.inv.Describe(w.Context(), n)
+		w.must(err)
+	})
+}

@@ -16,12 +16,14 @@ type Options struct {
 	// and find witnesses; without it, every read is direct and no miss has a witness.
 	Nodes func() []Node
 	// Select narrows the Nodes that a driver serves. If nil, it serves all.
+	// Before a deletion, every driver that the providerID allows is searched all the same.
 	Select func(Driver, Node) bool
 	// OnRead is told of each read of a platform, for metrics. It must not block.
 	OnRead func(ReadEvent)
 
 	// MaxAge is the age of the oldest answer given: 60 s. For a Node that is not Ready it is a
 	// quarter of that, and while a VM is missing or has no address yet, a twentieth.
+	// A read too slow for that still serves for up to a quarter of MaxAge after it ends.
 	MaxAge time.Duration
 	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. It stretches,
 	// up to six times over, for an endpoint's first listing and to twice what its last read took.
@@ -86,5 +88,7 @@ func (o *Options) maxAge(n Node) time.Duration {
 	}
 	return o.MaxAge / 4
 }
+
+func (o *Options) listTimeout() time.Duration { return 4 * o.Timeout }
 
 func (o *Options) retryAge() time.Duration { return o.MaxAge / 20 }

@@ -38,15 +38,16 @@ type read struct {
 	wait  time.Duration // how long after that a caller may wait
 	retry bool          // the last read of this key failed
 
-	done chan struct{} // closed once the fields below are set
-	vms  *index
-	err  error
+	done  chan struct{} // closed once the fields below are set
+	ended time.Time
+	vms   *index
+	err   error
 }
 
 // serves reports whether r, once it has succeeded, answers a question about n.
 func (r *read) serves(info *Info, n Node, d demand) bool {
 	switch {
-	case r == nil || r.began.Before(d.notBefore):
+	case r == nil, r.began.Before(d.notBefore) && (d.orEnded.IsZero() || !r.ended.After(d.orEnded)):
 		return false
 	case r.key.method == methodList:
 		// A listing from before a Node registered may show the VM that it replaced, under the same name.

@@ -47,7 +47,9 @@ type target struct {
 }
 
 // route returns every target for n. The error wraps ErrNotManaged or providerid.ErrMalformed.
-func (inv *Inventory) route(n Node) ([]target, error) {
+func (inv *Inventory) route(n Node) ([]target, error) { return inv.routeAmong(n, inv.opts.Select) }
+
+func (inv *Inventory) routeAmong(n Node, selected func(Driver, Node) bool) ([]target, error) {
 	endpoints := inv.endpoints
 	var id providerid.ID
 	if n.ProviderID != "" {
@@ -57,7 +59,7 @@ func (inv *Inventory) route(n Node) ([]target, error) {
 	}
 	var targets []target
 	for _, e := range endpoints {
-		if inv.opts.Select != nil && !inv.opts.Select(e.driver, n) {
+		if selected != nil && !selected(e.driver, n) {
 			continue
 		}
 		q := Query{SystemUUID: n.SystemUUID, Name: e.info.NodeName(n)}

@@ -27,6 +27,9 @@ func (inv *Inventory) answer(ctx context.Context, t target, n Node, d demand) (r
 		}
 		if err == nil {
 			err = t.await(ctx, r, d.asked)
+			if err != nil && r.key.method == methodCount && !t.canCount() {
+				continue
+			}
 		}
 		if err != nil {
 			return reply{info: &t.info, err: fmt.Errorf("%s: %w", t.info.Name, err)}, time.Time{}
@@ -69,9 +72,8 @@ func (inv *Inventory) method(t target, n Node, d demand, nodes []Node) method {
 			wanted++
 		}
 	}
-	_, canCount := t.driver.(Counter)
 	size, known := t.knownSize()
-	return chooseMethod(wanted, size, known, canCount)
+	return chooseMethod(wanted, size, known, t.canCount())
 }
 
 func chooseMethod(wanted, size int, sizeKnown, canCount bool) method {

@@ -21,7 +21,7 @@ type peer struct {
 // corroborate asks whether the platform's word that the VM of n is missing can be believed.
 // It returns a hold if a Ready Node is missing too, and else whether a witness was found.
 //
-// The miss began at since, and the search that it is to back up at searched.
+// The Ready Nodes must have been seen after since. The search to back up began at searched.
 func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, searched time.Time) (bool, error) {
 	if err := inv.checkReady(ctx, inv.peers(n), asked, since, searched); err != nil {
 		return false, err
@@ -29,16 +29,18 @@ func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, sea
 	// Listed again, since that check has just placed the Ready ones.
 	home := inv.memory.get(n).place
 	candidates := witnesses(inv.peers(n), home)
+	var unread error
 	for _, p := range candidates[:min(len(candidates), witnessTries)] {
 		m, _, err := inv.ask(ctx, p.Node, demand{asked: asked, notBefore: searched, proof: true})
 		if err == nil && m.Evidence != ByRef && home.holds(place{driver: m.Driver, scope: m.Instance.Scope}) {
 			return true, nil
 		}
-		if err := judgePeer(p, err); err != nil {
+		if err = judgePeer(p, err); err != nil && (p.Ready || errors.Is(err, ErrPending)) {
 			return false, err
 		}
+		unread = cmp.Or(unread, err)
 	}
-	return false, nil
+	return false, unread
 }
 
 // checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
@@ -47,7 +49,7 @@ func (inv *Inventory) checkReady(ctx context.Context, peers []peer, asked, since
 	ready := slices.DeleteFunc(peers, func(p peer) bool { return !p.Ready })
 	slices.SortStableFunc(ready, func(a, b peer) int { return trueFirst(a.missing, b.missing) })
 	recent := demand{asked: asked, notBefore: since}
-	if limit := searched.Add(-inv.opts.MaxAge); since.Before(limit) {
+	if limit := searched.Add(-inv.opts.MaxAge - inv.opts.listTimeout()); since.Before(limit) {
 		recent.notBefore = limit
 	}
 	for i, p := range ready {

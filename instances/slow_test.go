@@ -1,0 +1,134 @@
+package instances_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/instancestest"
+)
+
+func TestSlowListingServesEveryNodeThatWaitedForIt(t *testing.T) {
+	for _, latency := range []time.Duration{20 * time.Second, 90 * time.Second} {
+		h := newHooked()
+		h.list = func(vms []instances.Instance) []instances.Instance { time.Sleep(latency); return vms }
+		inWorld(t, withUUIDs, defaults, func(w *world) {
+			var nodes []instances.Node
+			for i := range 100 {
+				nodes = append(nodes, w.notReady(w.unclaimed(w.addOn(h.Fake, fmt.Sprint("n-", i)))))
+			}
+			for start, failed := time.Now(), 1; failed > 0; time.Sleep(pass) {
+				if failed, _ = w.refresh(nodes); time.Since(start) > latency+2*pass {
+					w.Fatalf("with a listing of %v, %d Nodes failed after %v", latency, failed, time.Since(start))
+				}
+			}
+			if calls := h.Faults().Traffic().Requests; calls != 2 {
+				w.Errorf("%d calls, want a count and a listing", calls)
+			}
+		}, h)
+	}
+}
+
+func TestSlowListingDoesNotKeepAGoneNodeForEver(t *testing.T) {
+	h := newHooked()
+	h.list = func(vms []instances.Instance) []instances.Instance { time.Sleep(110 * time.Second); return vms }
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		for i := range 50 {
+			w.addOn(h.Fake, fmt.Sprint("n-", i))
+		}
+		n := w.notReady(w.addOn(h.Fake, "node"))
+		w.must(h.DestroyVM(n.Name))
+		w.wantGoneBetween(n, 10*time.Second, 5*time.Minute)
+	}, h)
+}
+
+func TestLongOutageCostsEachRefreshAReadOrTwo(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		nodes := w.addMany(16)
+		w.fake.Faults().SetLatency(100 * time.Millisecond)
+		w.fake.Faults().Fail(instancestest.Unavailable)
+		for range 20 {
+			if _, took := w.refresh(nodes); took > 200*time.Millisecond {
+				w.Fatalf("a pass took %v", took)
+			}
+			time.Sleep(5 * time.Minute)
+		}
+	})
+}
+
+func TestVMsWithoutAnAddressShareASlowListing(t *testing.T) {
+	inWorld(t, instances.Info{AlwaysList: true}, defaults, func(w *world) {
+		nodes := w.addMany(50)
+		for _, n := range nodes {
+			w.must(w.fake.SetIPs(n.Name))
+		}
+		w.fake.Faults().SetLatency(4 * time.Second)
+		w.refresh(nodes)
+		w.wantReads(1, 0)
+	})
+}
+
+func TestScaleDownDoesNotListOnceForEachNode(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		var dead []instances.Node
+		for _, n := range w.addMany(300)[:50] {
+			dead = append(dead, w.kill(n))
+		}
+		for _, want := range []bool{false, true} {
+			for _, n := range dead {
+				if gone, err := w.inv.Gone(w.Context(), n); gone != want {
+					w.Fatalf("%s: gone is %v, %v", n.Name, gone, err)
+				}
+			}
+			time.Sleep(2 * pass)
+		}
+		w.wantReads(2, 4*len(dead))
+	})
+}
+
+func TestOneBadVMDoesNotSpoilEveryRefresh(t *testing.T) {
+	h := newHooked()
+	h.find = failFor("bad")
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		nodes := []instances.Node{w.addOn(h.Fake, "bad"), w.addOn(h.Fake, "good")}
+		w.refresh(nodes)
+		for range 10 {
+			time.Sleep(5 * time.Minute)
+			if failed, _ := w.refresh(nodes); failed != 1 {
+				w.Fatalf("%d Nodes failed", failed)
+			}
+		}
+	}, h)
+}
+
+func failFor(name string) func(context.Context, instances.Query) error {
+	return func(_ context.Context, q instances.Query) error {
+		if q.Name == name {
+			return errors.New("500")
+		}
+		return nil
+	}
+}
+
+type uncountable struct{ *instancestest.Fake }
+
+func (uncountable) Count(context.Context) (int, error) { return 0, errors.New("403") }
+
+func TestPlatformThatCannotCountIsListed(t *testing.T) {
+	f := instancestest.NewFake(instances.Info{Scheme: "other"})
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		var nodes []instances.Node
+		for i := range 50 {
+			nodes = append(nodes, w.addOn(f, fmt.Sprint("n-", i)))
+		}
+		for range 10 {
+			if failed, _ := w.refresh(nodes); failed > 0 {
+				w.Fatalf("%d Nodes failed", failed)
+			}
+			time.Sleep(11 * time.Minute)
+		}
+	}, uncountable{f})
+}

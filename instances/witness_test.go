@@ -1,0 +1,82 @@
+package instances_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/instancestest"
+)
+
+func TestVMAtAnEndpointThatTheSelectorLeavesOutKeepsItsNode(t *testing.T) {
+	west := instancestest.NewFake(instances.Info{Name: "west", ComparableUUID: true})
+	opts := instances.Options{Select: func(d instances.Driver, _ instances.Node) bool { return d.Info().Name != "west" }}
+	inWorld(t, withUUIDs, opts, func(w *world) {
+		n := w.addMany(2)[0]
+		west.Put(w.find(n).Instance)
+		n = w.kill(n)
+		if gone, _, err := w.watch(n, time.Hour); gone || !errors.Is(err, instances.ErrInconclusive) || !strings.Contains(err.Error(), "west") {
+			w.Fatalf("after a migration, gone is %v, %v", gone, err)
+		}
+		west.Faults().Fail(instancestest.Unavailable)
+		w.wantKept(n, time.Hour)
+
+		west.Faults().Clear()
+		w.must(west.DestroyVM(n.Name))
+		w.wantGoneBetween(n, 10*time.Second, time.Minute)
+	}, west)
+}
+
+func TestWitnessThatCannotBeReadGivesWayToTheNext(t *testing.T) {
+	h := newHooked()
+	h.find = failFor("bad")
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		w.notReady(w.addOn(h.Fake, "bad"))
+		n := w.notReady(w.addOn(h.Fake, "node"))
+		w.must(h.DestroyVM(n.Name))
+		w.wantKept(n, time.Hour)
+
+		w.notReady(w.addOn(h.Fake, "good"))
+		w.wantGoneBetween(n, 10*time.Second, time.Minute)
+	}, h)
+}
+
+func TestReadyNodeThatCannotBeReadHoldsDeletions(t *testing.T) {
+	h := newHooked()
+	h.find = failFor("zz-bad")
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		w.addOn(h.Fake, "witness")
+		w.addOn(h.Fake, "zz-bad")
+		n := w.notReady(w.addOn(h.Fake, "node"))
+		w.must(h.DestroyVM(n.Name))
+		w.wantKept(n, time.Hour)
+	}, h)
+}
+
+func TestOneWitnessedProofIsNotEnough(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.kill(w.add("node"))
+		w.wantHeld(n, time.Minute, instances.HoldNoWitness)
+		w.add("witness")
+		time.Sleep(2 * pass)
+		w.wantGoneBetween(n, 10*time.Second, time.Minute)
+	})
+}
+
+func TestVMWithNoIdentityIsNoWitness(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		nodes := w.addMany(2)
+		w.fake.Put(instances.Instance{Name: "/vmfs/volumes/lost", Ref: w.find(nodes[1]).Instance.Ref})
+		w.wantHeld(w.kill(nodes[0]), 20*time.Minute, instances.HoldNoWitness)
+	})
+}
+
+func TestReadyNodeIsNeverGone(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.addMany(2)[0]
+		w.must(w.fake.DestroyVM(n.Name))
+		w.wantKept(n, time.Hour)
+	})
+}
