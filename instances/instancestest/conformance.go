@@ -72,17 +72,22 @@ func testClaimsANewNode(t *testing.T, p Platform) {
 }
 
 func testListAgreesWithFind(t *testing.T, p Platform) {
-	n, _ := addVM(t, p)
+	nodes := make([]instances.Node, 3)
+	for i := range nodes {
+		nodes[i], _ = addVM(t, p)
+	}
 	r := newRig(t, p)
-	found := r.mustFind(n).Instance
 	all, err := r.List(t.Context())
 	must(t, err)
-	i := slices.IndexFunc(all, func(in instances.Instance) bool { return in.Ref == found.Ref })
-	if i < 0 {
-		t.Fatalf("List lacks %s", found.Ref)
-	}
-	if !reflect.DeepEqual(all[i], found) {
-		t.Errorf("List gave\n%+v\nand Find\n%+v", all[i], found)
+	for _, n := range nodes {
+		found := r.mustFind(n).Instance
+		i := slices.IndexFunc(all, func(in instances.Instance) bool { return in.Ref == found.Ref })
+		if i < 0 {
+			t.Fatalf("List lacks %s", found.Ref)
+		}
+		if !reflect.DeepEqual(all[i], found) {
+			t.Errorf("List gave\n%+v\nand Find\n%+v", all[i], found)
+		}
 	}
 	if c, ok := r.driver.(instances.Counter); ok {
 		if size, err := c.Count(t.Context()); err != nil || size < len(all) {

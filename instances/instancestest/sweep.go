@@ -18,14 +18,15 @@ func Sweep(t *testing.T, p Platform, living instances.Node) {
 	must(t, p.DestroyVM(dead.Name))
 	s := sweep{platform: p, living: living, dead: dead}
 	r := newRig(t, p)
-	s.ref = r.mustFind(living).Instance.Ref
-	reads := []sweepRead{{"lookup", s.lookup}, {"list", s.list}}
-	if r.Info().AlwaysList {
-		reads = reads[:1]
+	s.refs = []string{r.mustFind(living).Instance.Ref}
+	all, err := r.List(t.Context())
+	must(t, err)
+	for _, in := range all {
+		s.refs = append(s.refs, in.Ref)
 	}
 	r.close()
 
-	for _, read := range reads {
+	for _, read := range []sweepRead{{"lookup", s.lookup}, {"list", s.list}} {
 		for _, fault := range []Fault{Unavailable, ClosedConnection, LostSession, Hang} {
 			t.Run(fmt.Sprintf("%s/%s", read.name, fault), func(t *testing.T) { s.run(t, read, fault, true) })
 		}
@@ -39,7 +40,7 @@ func Sweep(t *testing.T, p Platform, living instances.Node) {
 type sweep struct {
 	platform     Platform
 	living, dead instances.Node
-	ref          string // of the living VM
+	refs         []string // of every VM, since a lost page can hold any
 }
 
 // A sweepRead returns an error only if the living VM seemed absent, or the driver did not return.
@@ -57,8 +58,10 @@ func (s sweep) lookup(r *rig) error {
 
 func (s sweep) list(r *rig) error {
 	vms, err := r.List(r.t.Context())
-	if err == nil && !slices.ContainsFunc(vms, func(in instances.Instance) bool { return in.Ref == s.ref }) {
-		return errors.New("the list is partial, and there is no error")
+	for _, ref := range s.refs {
+		if err == nil && !slices.ContainsFunc(vms, func(in instances.Instance) bool { return in.Ref == ref }) {
+			return fmt.Errorf("the list lacks %s, and there is no error", ref)
+		}
 	}
 	return nil
 }
