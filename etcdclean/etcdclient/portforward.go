@@ -14,10 +14,10 @@ import (
 
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // Its successor does not work with client-go v0.35.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/providerkit/providerkit/etcdclean"
 	"github.com/providerkit/providerkit/etcdclean/internal/reach"
@@ -138,7 +138,7 @@ func (f *forwarder) upgrade(ctx context.Context, pod reach.Pod) (httpstream.Conn
 	config := rest.CopyConfig(f.pods.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return boundTransport{ctx, next} })
 	u := f.pods.URL(pod, "portforward", nil)
-	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(u, config)
+	websocket, err := portforward.NewSPDYOverWebsocketDialer(u, config)
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +146,8 @@ func (f *forwarder) upgrade(ctx context.Context, pod reach.Pod) (httpstream.Conn
 	if err != nil {
 		return nil, err
 	}
-	fallback := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, u)
-	session, _, err := portforward.NewFallbackDialerForStreaming(websocket, fallback, reach.NeedsSPDY).Dial(portforward.PortForwardProtocolV1Name)
+	fallback := spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, u)
+	session, _, err := portforward.NewFallbackDialer(websocket, fallback, reach.NeedsSPDY).Dial(portforward.PortForwardProtocolV1Name)
 	return session, err
 }
 
