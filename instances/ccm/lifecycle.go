@@ -30,23 +30,17 @@ func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, er
 	}
 
 	gone, err := c.inv.Gone(ctx, n)
-	if hold, ok := errors.AsType[*instances.HeldError](err); ok {
-		cl.notices.raise(ctx, node, lifecycleLoop, string(hold.Reason), hold.Error())
+	if reason, message := c.hold(gone, err); reason != "" {
+		if cl.notices.raise(ctx, node, lifecycleLoop, reason, message) && reason == reasonDeletionSkipped {
+			c.metrics.deletions.WithLabelValues("reported").Inc()
+		}
 		return true, nil
 	}
 	switch {
-	case isAmbiguous(err):
-		cl.notices.raise(ctx, node, lifecycleLoop, reasonAmbiguous, err.Error())
-		return true, nil
 	case err != nil:
 		return true, err
 	case !gone:
 		cl.notices.clear(node, lifecycleLoop)
-		return true, nil
-	case c.opts.ReportOnly:
-		if cl.notices.raise(ctx, node, lifecycleLoop, reasonDeletionSkipped, skippedMessage) {
-			c.metrics.deletions.WithLabelValues("reported").Inc()
-		}
 		return true, nil
 	}
 
@@ -56,6 +50,20 @@ func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, er
 	c.metrics.deletions.WithLabelValues("allowed").Inc()
 	klog.FromContext(ctx).Info("The Node's VM is gone", "node", node.Name, "providerID", n.ProviderID)
 	return false, nil
+}
+
+// hold returns the event for a Node that stays although its VM was not found, given what Gone said.
+func (c *Cloud) hold(gone bool, err error) (reason, message string) {
+	held, isHeld := errors.AsType[*instances.HeldError](err)
+	switch {
+	case isHeld:
+		return string(held.Reason), held.Error()
+	case isAmbiguous(err):
+		return reasonAmbiguous, err.Error()
+	case gone && c.opts.ReportOnly:
+		return reasonDeletionSkipped, skippedMessage
+	}
+	return "", ""
 }
 
 const skippedMessage = "its VM is gone, and the Node would be deleted, but deletions are only reported"

@@ -59,6 +59,10 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 	}
 
 	cl.notices.clear(node, metadataLoop)
+	return c.metadata(n, d), nil
+}
+
+func (c *Cloud) metadata(n instances.Node, d instances.Description) *cloudprovider.InstanceMetadata {
 	labels, _ := c.extraLabels(d.Instance)
 	return &cloudprovider.InstanceMetadata{
 		ProviderID:       cmp.Or(n.ProviderID, d.Instance.ProviderID.String()),
@@ -67,7 +71,7 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 		Zone:             kube.LabelValue(d.Instance.Zone),
 		Region:           kube.LabelValue(d.Instance.Region),
 		AdditionalLabels: additionalLabels(labels),
-	}, nil
+	}
 }
 
 // leaveAlone is the answer that changes nothing. The two loops need different ones: anything but nil
