@@ -1,0 +1,4 @@
+package ccm
+
+// Changes lets a test compare a prediction with what the controllers did.
+var Changes = changes
