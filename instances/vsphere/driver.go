@@ -88,13 +88,14 @@ func (d *Driver) reader() *inventory.Reader { return (*inventory.Reader)(d) }
 // Info implements [instances.Driver].
 func (d *Driver) Info() instances.Info { return d.reader().Options().Info }
 
-// List returns the VMs of the configured datacenters, but for templates.
+// List returns the VMs of the configured datacenters, but for templates. It logs and passes over
+// a datacenter that the account cannot see, unless there is no other; [Driver.Find] does not.
 func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) { return d.reader().List(ctx) }
 
 // Find searches by BIOS UUID in both byte orders, by Ref and by guest hostname. Before it lets a
 // providerID go unmatched, it checks the name and UUID of every VM in the configured datacenters.
 func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
-	return d.reader().Find(ctx, q)
+	return d.reader().FindNode(ctx, q)
 }
 
 // Count implements [instances.Counter]. It counts templates too.

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/methods"
@@ -207,8 +210,47 @@ func TestMissingDatacenterSpoilsProofButNotAHit(t *testing.T) {
 		wantUnknown(t, err)
 		wantError(t, err, `"renamed"`, `"DC0"`)
 	}
-	_, err := newDriver(t, cfg).List(t.Context())
+	_, err := newDriver(t, inDatacenters(s, "renamed")).List(t.Context())
 	wantError(t, err, `"renamed"`)
+}
+
+func TestMissingDatacenterDoesNotStopALargeCluster(t *testing.T) {
+	s := newServer(t, vspheretest.Options{})
+	var nodes []instances.Node
+	for i := range 20 {
+		nodes = append(nodes, addVM(s, fmt.Sprint("worker-", i)))
+	}
+	must(t, s.DestroyVM(nodes[0].Name))
+	var logged []string
+	ctx := logr.NewContext(t.Context(), funcr.New(func(_, line string) { logged = append(logged, line) }, funcr.Options{}))
+	inv := ok(instances.NewInventory([]instances.Driver{newDriver(t, inDatacenters(s, "DC0", "renamed"))}, instances.Options{
+		Nodes: func() []instances.Node { return nodes }, Wait: time.Minute, Timeout: 2 * time.Minute,
+	}))
+	for _, n := range nodes[1:] {
+		_, err := inv.Lookup(ctx, n)
+		must(t, err)
+	}
+	_, err := inv.Lookup(ctx, nodes[0])
+	wantUnknown(t, err)
+	if len(logged) != 1 || !strings.Contains(logged[0], "renamed") {
+		t.Errorf("got the log %q; want one line that names the datacenter", logged)
+	}
+}
+
+func TestInaccessibleVMThatLostItsNameKeepsANodeNotSeenBefore(t *testing.T) {
+	for _, name := range []string{"Unknown", "Unknown 2", "17"} {
+		s := newServer(t, vspheretest.Options{})
+		n, dead := ok(s.Add(vspheretest.VM{Name: name, Hostname: "worker"})), addVM(s, "dead")
+		inv := newInventory(t, s.Config())
+		ok(inv.Lookup(t.Context(), dead))
+		must(t, errors.Join(s.MakeInaccessible(name), s.DestroyVM("dead")))
+		if _, err := inv.Lookup(t.Context(), n); !errors.Is(err, instances.ErrInconclusive) {
+			t.Errorf("%s: its Node got %v", name, err)
+		}
+		if _, err := inv.Lookup(t.Context(), dead); !errors.Is(err, instances.ErrAbsent) {
+			t.Errorf("%s: a Node whose VM was another got %v", name, err)
+		}
+	}
 }
 
 func TestVMInAnUnconfiguredDatacenterKeepsItsNodeAndClaimsNone(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-logr/logr"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/soap"
@@ -112,7 +113,8 @@ func readMetadata(ctx context.Context, c *vim25.Client, tree translate.Tree, vms
 
 var errNoDatacenter = errors.New("missing datacenter")
 
-// datacenters returns the configured datacenters, or all. One that cannot be seen is an error.
+// datacenters returns the configured datacenters, or all. One that cannot be seen is an
+// errNoDatacenter, which comes with the others.
 func (r *Reader) datacenters(ctx context.Context, c *vim25.Client) ([]translate.Datacenter, error) {
 	tree := translate.Tree{}
 	folders := []types.BaseSelectionSpec{step("children", translate.TypeFolder, "childEntity", "children")}
@@ -129,7 +131,7 @@ func (r *Reader) datacenters(ctx context.Context, c *vim25.Client) ([]translate.
 	}
 	for _, name := range r.opts.Datacenters {
 		if !slices.ContainsFunc(chosen, func(dc translate.Datacenter) bool { return dc.Is(name) }) {
-			return nil, fmt.Errorf("%w: %q does not exist, or the account may see only %q", errNoDatacenter, name, seen)
+			return chosen, fmt.Errorf("%w: %q does not exist, or the account may see only %q", errNoDatacenter, name, seen)
 		}
 	}
 	if len(chosen) == 0 {
@@ -144,10 +146,12 @@ func (r *Reader) covers(dc translate.Datacenter) bool {
 
 // readAll reads some properties of every VM in the configured datacenters, and takes further steps from each.
 // It makes no view, so it leaves nothing behind in the session.
+//
+// If only some of the datacenters can be read, it returns their tree beside the error.
 func (r *Reader) readAll(ctx context.Context, c *vim25.Client, properties []string, further []types.BaseSelectionSpec) (translate.Tree, error) {
-	datacenters, err := r.datacenters(ctx, c)
-	if err != nil {
-		return nil, err
+	datacenters, gap := r.datacenters(ctx, c)
+	if len(datacenters) == 0 {
+		return nil, gap
 	}
 	var roots []translate.Ref
 	for _, dc := range datacenters {
@@ -157,11 +161,28 @@ func (r *Reader) readAll(ctx context.Context, c *vim25.Client, properties []stri
 	if err := collect(ctx, c, tree, filters(roots, properties, downward(further))...); err != nil {
 		return nil, fmt.Errorf("listing VMs: %w", err)
 	}
-	folders := tree.All(translate.TypeFolder)
+	folders, open := tree.All(translate.TypeFolder), 0
 	for _, dc := range datacenters {
-		if !slices.ContainsFunc(folders, func(f *translate.Entity) bool { return f.Parent == dc.Ref }) {
-			return nil, fmt.Errorf("listing VMs: the account cannot see into datacenter %q", dc.Path)
+		if slices.ContainsFunc(folders, func(f *translate.Entity) bool { return f.Parent == dc.Ref }) {
+			open++
+		} else if gap == nil {
+			gap = fmt.Errorf("listing VMs: the account cannot see into datacenter %q", dc.Path)
 		}
+	}
+	if open == 0 {
+		return nil, gap
+	}
+	return tree, gap
+}
+
+// readVisible is readAll for a read that proves no absence, and so can pass over a datacenter.
+func (r *Reader) readVisible(ctx context.Context, c *vim25.Client, properties []string, further []types.BaseSelectionSpec) (translate.Tree, error) {
+	tree, gap := r.readAll(ctx, c, properties, further)
+	if tree == nil {
+		return nil, gap
+	}
+	if known := r.hasGap.Swap(gap != nil); gap != nil && !known {
+		logr.FromContextOrDiscard(ctx).Error(gap, "Passing over a datacenter; no Node is deleted until that is mended", "driver", r.opts.Info.Name)
 	}
 	return tree, nil
 }

@@ -17,14 +17,24 @@ import (
 	"github.com/providerkit/providerkit/providerid"
 )
 
-// Find keeps the contract of [instances.Driver].
-func (r *Reader) Find(ctx context.Context, q instances.Query) (found []instances.Instance, err error) {
+// Find returns every VM that has one of the query's identities, or its name and no UUID.
+func (r *Reader) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
+	return r.find(ctx, q, false)
+}
+
+// FindNode keeps the contract of [instances.Driver]. It is Find, but until it knows which Ref
+// the Node's VM had, it cannot rule out one that has lost both its UUID and its name.
+func (r *Reader) FindNode(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
+	return r.find(ctx, q, q.Ref == "")
+}
+
+func (r *Reader) find(ctx context.Context, q instances.Query, doubtNameless bool) (found []instances.Instance, err error) {
 	uuids, err := uuidsOf(q)
 	if err != nil {
 		return nil, err
 	}
 	err = r.conn.Do(ctx, func(session *connect.Session) error {
-		s := &search{reader: r, client: session.Client, query: q, uuids: uuids, tree: translate.Tree{}}
+		s := &search{reader: r, client: session.Client, query: q, uuids: uuids, tree: translate.Tree{}, doubtNameless: doubtNameless}
 		if err := s.run(ctx); err != nil {
 			return err
 		}
@@ -33,7 +43,7 @@ func (r *Reader) Find(ctx context.Context, q instances.Query) (found []instances
 			return err
 		}
 		for i, vm := range vms {
-			if vm.UUID.IsZero() && vm.NamedLike(q.Name) {
+			if s.cannotRuleOut(vm) {
 				found[i].NodeNames = append(found[i].NodeNames, q.Name)
 			}
 		}
@@ -77,6 +87,8 @@ type search struct {
 	query  instances.Query
 	uuids  []providerid.UUID
 	tree   translate.Tree
+
+	doubtNameless bool
 }
 
 // run goes from the cheapest search to the dearest, until one is conclusive.
@@ -179,17 +191,21 @@ func (s *search) scan(ctx context.Context) error {
 		}
 	}
 	for _, vm := range all.All(translate.TypeVM) {
-		blank := vm.UUID.IsZero()
-		if blank && vm.Name == "" {
+		if vm.UUID.IsZero() && vm.Name == "" {
 			return fmt.Errorf("cannot rule out %v: vCenter gives neither its name nor its UUID", vm.Ref)
 		}
-		if slices.Contains(s.uuids, vm.UUID) || (blank && vm.NamedLike(s.query.Name)) {
+		if slices.Contains(s.uuids, vm.UUID) || s.cannotRuleOut(vm) {
 			if err := s.read(ctx, []translate.Ref{vm.Ref}, vm.UUID); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// cannotRuleOut reports whether vm has no UUID, and a name that leaves it in doubt.
+func (s *search) cannotRuleOut(vm *translate.Entity) bool {
+	return vm.UUID.IsZero() && (vm.NamedLike(s.query.Name) || (s.doubtNameless && vm.Nameless()))
 }
 
 // sift returns the VMs to describe. A template is no rival to a VM, nor is a VM in another datacenter;

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
@@ -27,6 +28,8 @@ type Reader struct {
 	conn *connect.Conn
 	opts Options
 	tags *tagReader
+
+	hasGap atomic.Bool // the last listing passed over a datacenter
 }
 
 // New returns a Reader. It does no I/O.
@@ -40,10 +43,10 @@ func (r *Reader) Conn() *connect.Conn { return r.conn }
 // Options returns what the Reader was made with.
 func (r *Reader) Options() Options { return r.opts }
 
-// List returns the VMs of the configured datacenters, but for templates.
+// List returns the VMs of the configured datacenters that can be read, but for templates.
 func (r *Reader) List(ctx context.Context) (list []instances.Instance, err error) {
 	err = r.conn.Do(ctx, func(s *connect.Session) error {
-		tree, err := r.readAll(ctx, s.Client, translate.VMProperties, upward())
+		tree, err := r.readVisible(ctx, s.Client, translate.VMProperties, upward())
 		if err != nil {
 			return err
 		}
@@ -58,7 +61,7 @@ func isTemplate(vm *translate.Entity) bool { return vm.Template }
 // Count returns the number of VMs and templates in the configured datacenters.
 func (r *Reader) Count(ctx context.Context) (n int, err error) {
 	err = r.conn.Do(ctx, func(s *connect.Session) error {
-		tree, err := r.readAll(ctx, s.Client, nil, nil)
+		tree, err := r.readVisible(ctx, s.Client, nil, nil)
 		n = len(tree.All(translate.TypeVM))
 		return err
 	})
