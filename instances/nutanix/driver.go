@@ -21,6 +21,7 @@ type Driver struct {
 	client *client
 	prober version.Prober
 	sawV3  atomic.Bool // v3 has answered about VMs since the last upgrade
+	names  lastNames
 
 	clusters   table[cluster]
 	hosts      table[string]
@@ -85,20 +86,30 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing VMs: %w", err)
 	}
+	d.names.note(vms)
 	return d.describe(ctx, distinct(vms)), nil
 }
 
 // Find implements [instances.Driver].
 func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
+	lastName := d.names.of(q.Ref)
 	vms, err := withGeneration(ctx, d, func(g generation) ([]vm, error) {
-		s := search{driver: d, generation: g, query: q}
+		s := search{driver: d, generation: g, query: q, lastName: lastName}
 		err := s.run(ctx)
 		return s.found, err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("finding the VM of %q: %w", q.Name, err)
 	}
-	return d.describe(ctx, distinct(vms)), nil
+	d.names.note(vms)
+	found := d.describe(ctx, distinct(vms))
+	for i, in := range found {
+		// It stands where the Node's VM stood, so it is as much in doubt as one with the Node's name.
+		if q.Key != "" && lastName != "" && in.Name == lastName {
+			found[i].NodeNames = []string{in.Name, q.Name}
+		}
+	}
+	return found, nil
 }
 
 // Count implements [instances.Counter].

@@ -3,6 +3,7 @@ package nutanix
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -19,7 +20,8 @@ const scanLimit = 1000
 type search struct {
 	driver *Driver
 	generation
-	query instances.Query
+	query    instances.Query
+	lastName string // of the VM at query.Ref, if known
 
 	found      []vm
 	askedBIOS  bool // the BIOS UUID filter has answered
@@ -78,7 +80,8 @@ func (s *search) hasName(v vm) bool {
 }
 
 func (s *search) unrelated(v vm) bool {
-	return !s.hasKey(v) && !s.hasUUID(v) && !s.hasName(v) && (v.extID == "" || v.extID != s.query.Ref)
+	wasThere := (v.extID != "" && v.extID == s.query.Ref) || (v.name != "" && v.name == s.lastName)
+	return !s.hasKey(v) && !s.hasUUID(v) && !s.hasName(v) && !wasThere
 }
 
 // settles reports whether v ends the search. A system UUID alone does not, since clones share it.
@@ -101,6 +104,10 @@ func (s *search) inV3(ask question) step {
 		}
 		vms, served, err := s.driver.askV3(ctx, s.generation, func(api vmAPI) ([]vm, error) { return ask(ctx, api) })
 		s.v3Unserved = !served
+		if hasStatus(err, http.StatusForbidden) && slices.ContainsFunc(s.found, s.hasUUID) {
+			// A role with no rights in v3 cannot prove a miss, but it has a hit.
+			s.v3Unserved, err = true, nil
+		}
 		return vms, err
 	}
 }
@@ -112,13 +119,13 @@ func (s *search) byID(in func(question) step, ids []string) []step {
 }
 
 func (s *search) byName(in func(question) step) []step {
-	if s.query.Name == "" {
-		return nil
-	}
-	return []step{in(func(ctx context.Context, api vmAPI) ([]vm, error) {
-		s.askedName = true
-		return api.named(ctx, s.query.Name)
-	})}
+	names := slices.DeleteFunc(slices.Compact([]string{s.lastName, s.query.Name}), func(name string) bool { return name == "" })
+	return convert(names, func(name string) step {
+		return in(func(ctx context.Context, api vmAPI) ([]vm, error) {
+			s.askedName = true
+			return api.named(ctx, name)
+		})
+	})
 }
 
 func (s *search) byBIOS(ctx context.Context) ([]vm, error) {

@@ -91,6 +91,23 @@ func TestFailoverWithoutTheAttributeIsUnknown(t *testing.T) {
 	}
 }
 
+func TestFailedOverVMNamedUnlikeItsNodeIsFollowedByItsLastName(t *testing.T) {
+	for profile, want := range map[nutanixtest.Profile]error{nutanixtest.PC75: nil, nutanixtest.PC73: instances.ErrInconclusive} {
+		s := serve(t, profile)
+		addMany(t, s, 1001)
+		n := add(t, s, nutanixtest.VM{Name: "vm", ExtID: uuidA, ProviderID: uuidA.String()})
+		n.Name = "other"
+		r := open(t, s.Config())
+		r.describe(n)
+		must(t, s.FailOver("vm", "pe-2"))
+		if m, err := r.lookup(n); !errors.Is(err, want) {
+			t.Errorf("%s: got %s, %v; want %v", profile, m, err, want)
+		}
+		must(t, s.DestroyVM("vm"))
+		wantAbsent(t, r, n)
+	}
+}
+
 func TestFailoverPrefersTheCopyToTheStoppedOriginal(t *testing.T) {
 	s := serve(t, nutanixtest.PC75)
 	n := add(t, s, nutanixtest.VM{Name: "vm", ExtID: uuidA, ProviderID: uuidA.String(), PowerState: "OFF"})
@@ -168,6 +185,19 @@ func TestV3GoingQuietDoesNotMakeItsVMsAbsent(t *testing.T) {
 	if _, err := r.List(t.Context()); err != nil {
 		t.Errorf("a role without v3 cannot list: %v", err)
 	}
+}
+
+func TestARoleWithoutV3InitialisesANodeNamedUnlikeItsVM(t *testing.T) {
+	s := serve(t, nutanixtest.PC73)
+	n := add(t, s, nutanixtest.VM{Name: "vm"})
+	n.Name = "vm.example.com"
+	c, p := behindProxy(t, s)
+	p.answer("/v3/", http.StatusForbidden, "")
+	r := open(t, c)
+	if got := r.describe(unclaimed(n)).Instance.ProviderID.String(); got != n.ProviderID {
+		t.Errorf("got %s", got)
+	}
+	wantUnknown(t, r, gone)
 }
 
 func TestAnOutageThatStartsAtTheV3CheckProvesNothing(t *testing.T) {

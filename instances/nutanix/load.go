@@ -78,7 +78,8 @@ func parseConfig(data []byte, opts LoadOptions) (Config, error) {
 	if c.Credentials, err = opts.credentials(pc.CredentialRef); err != nil {
 		return Config{}, fmt.Errorf("prismCentral.credentialRef: %w", err)
 	}
-	if c.TrustBundle, err = opts.trustBundle(pc.AdditionalTrustBundle); err != nil {
+	// With insecure set the bundle is never used, so it cannot be wrong.
+	if c.TrustBundle, err = opts.trustBundle(pc.AdditionalTrustBundle); err != nil && !pc.Insecure {
 		return Config{}, fmt.Errorf("prismCentral.additionalTrustBundle: %w", err)
 	}
 	if c.Categories, err = f.categories(); err != nil {
@@ -237,7 +238,7 @@ func (o LoadOptions) trustBundle(ref *objectRef) (func(context.Context) ([]byte,
 			return nil, fmt.Errorf("data: %w", err)
 		}
 		return func(context.Context) ([]byte, error) { return []byte(ref.Data), nil }, nil
-	case "configmap":
+	case "configmap", "":
 		return o.configMapBundle(ref)
 	}
 	return nil, fmt.Errorf("kind %q is neither String nor ConfigMap", ref.Kind)
@@ -253,12 +254,10 @@ func (o LoadOptions) configMapBundle(ref *objectRef) (func(context.Context) ([]b
 		if err = errNoSecrets; o.Secrets != nil {
 			data, err = o.Secrets.ConfigMap(ctx, namespace, name)
 		}
-		if err == nil && data["ca.crt"] == nil {
-			err = errors.New("it is missing")
-		}
 		if err != nil {
 			return nil, fmt.Errorf(`key "ca.crt" of ConfigMap %s/%s: %w`, namespace, name, err)
 		}
+		// Nutanix's Helm chart names the ConfigMap even when it has no bundle to put there.
 		return data["ca.crt"], nil
 	}, nil
 }

@@ -114,6 +114,28 @@ func TestAWrongSecretNamesItsFault(t *testing.T) {
 	wantError(t, err, "LoadOptions.Secrets is nil")
 }
 
+// noBundle has the ConfigMap that Nutanix's Helm chart leaves when it is given no bundle.
+type noBundle struct{ secrets }
+
+func (noBundle) ConfigMap(context.Context, string, string) (map[string][]byte, error) {
+	return map[string][]byte{}, nil
+}
+
+func TestAConfigMapWithNoBundleMeansTheSystemsRoots(t *testing.T) {
+	for _, kind := range []string{`"ConfigMap"`, `""`} {
+		c, err := load(t, nutanix.LoadOptions{Environ: inPod, Secrets: noBundle{}}, `"ConfigMap"`, kind)
+		must(t, err)
+		if bundle, err := c.TrustBundle(t.Context()); err != nil || len(bundle) > 0 {
+			t.Errorf("kind %s: got %q, %v", kind, bundle, err)
+		}
+	}
+}
+
+func TestAnUnusedBundleCannotBeWrong(t *testing.T) {
+	_, err := load(t, nutanix.LoadOptions{Environ: inPod}, `"ConfigMap"`, `"String", "data": "none"`, `"insecure": false`, `"insecure": true`)
+	must(t, err)
+}
+
 func TestARotatedSecretNeedsNoRestart(t *testing.T) {
 	for _, apiKey := range []bool{false, true} {
 		s := serveWith(t, nutanixtest.Options{APIKey: apiKey})
