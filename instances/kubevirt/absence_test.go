@@ -131,6 +131,20 @@ func TestOrphanedVMISpoilsHarvestersProof(t *testing.T) {
 	n := add(t, s, kubevirttest.VM{Name: "orphan", Standalone: true})
 	n.ProviderID = "harvester://0b7e5c1e-6f0a-4c55-9a53-0d5a1f6d2c11"
 	wantUnknown(t, newInventory(t, s.Config()), n, "identity cannot be read")
+	n.Name = "named-unlike-its-vmi"
+	wantUnknown(t, newInventory(t, s.Config()), n, "identity cannot be read")
+}
+
+func TestProviderIDThatHoldsAnotherOfTheVMsUUIDsIsUnknown(t *testing.T) {
+	s := newServer(t, harvester)
+	n := add(t, s, kubevirttest.VM{Name: "worker"})
+	vmis := dynamic.NewForConfigOrDie(s.Admin()).Resource(virtv1.GroupVersion.WithResource("virtualmachineinstances"))
+	vmi, err := vmis.Namespace(s.Namespace()).Get(t.Context(), "worker", metav1.GetOptions{})
+	must(t, err)
+	for _, uuid := range []string{n.SystemUUID.String(), string(vmi.GetUID())} {
+		n.ProviderID = "harvester://" + uuid
+		wantUnknown(t, newInventory(t, s.Config()), n, "not the VM's UID")
+	}
 }
 
 func TestFaultSweepOnTheLongRoads(t *testing.T) {

@@ -53,13 +53,37 @@ func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Insta
 	if q.Key == "" {
 		return d.findUnclaimed(ctx, all, q)
 	}
-	found := filter(all, func(m *machine) bool {
-		return m.hasKey(q.Key) || (m.instance.ProviderID.IsZero() && m.resembles(q))
-	})
-	if len(found) == 0 && d.cfg.harvester() && !isUID(q.Key) {
-		return nil, d.doubtHandSetID(ctx, all, q)
+	return d.findClaimed(ctx, all, q)
+}
+
+func (d *Driver) findClaimed(ctx context.Context, all []*machine, q instances.Query) ([]instances.Instance, error) {
+	found := filter(all, func(m *machine) bool { return m.hasKey(q.Key) })
+	for _, m := range all {
+		if m.instance.ProviderID.IsZero() && !m.hasKey(q.Key) && m.resembles(q) {
+			// The Inventory does not compare system UUIDs here, and keeps a Node only for its name.
+			m.instance.NodeNames = append(m.instance.NodeNames, q.Name)
+			found = append(found, m)
+		}
 	}
-	return d.complete(ctx, found)
+	switch {
+	case len(found) > 0 || !d.cfg.harvester():
+		return d.complete(ctx, found)
+	case isUID(q.Key):
+		return nil, doubtMistakenUID(all, q.Key)
+	}
+	return nil, d.doubtHandSetID(ctx, all, q)
+}
+
+// doubtMistakenUID returns an error if a providerID holds one of a VM's other UUIDs in place of its UID.
+func doubtMistakenUID(all []*machine, key string) error {
+	u, _ := providerid.ParseUUID(key)
+	for _, m := range all {
+		if m.hasUUID(u) || (m.VMI != nil && string(m.VMI.UID) == key) {
+			return fmt.Errorf("%w: the providerID holds the firmware UUID or VMI UID of %q, and not the VM's UID; register the Node anew",
+				instances.ErrInconclusive, m.Name())
+		}
+	}
+	return nil
 }
 
 func (d *Driver) findUnclaimed(ctx context.Context, all []*machine, q instances.Query) ([]instances.Instance, error) {
