@@ -26,18 +26,3 @@ func Negotiate(ctx context.Context, client []Version, serves func(context.Contex
 	}
 	return Version{}, fmt.Errorf("%w: the server has none of %v", ErrNoCommonVersion, client)
 }
-
-// HighestCommon is [Negotiate] for a server that announces its highest version, and serves the
-// earlier ones with the same first number.
-func HighestCommon(client []Version, announced Version) (Version, error) {
-	var best Version
-	for _, v := range client {
-		if compareNumbers(v.major(), announced.major()) == 0 && v.Compare(announced) <= 0 && v.Compare(best) > 0 {
-			best = v
-		}
-	}
-	if best.IsZero() {
-		return best, fmt.Errorf("%w: the server has up to %s, and the client %v", ErrNoCommonVersion, announced, client)
-	}
-	return best, nil
-}

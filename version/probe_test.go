@@ -163,12 +163,3 @@ func TestNegotiateStepsDownOnlyOnANo(t *testing.T) {
 		}
 	}
 }
-
-func TestHighestCommonStaysInOneFamily(t *testing.T) {
-	for announced, want := range map[string]string{"v4.4": "v4.3", "v4.1": "v4.1", "v4.2.b1": "v4.1", "v4.0.b1": "", "v5.0": "", "v3.1": ""} {
-		got, err := version.HighestCommon(client, version.MustParse(announced))
-		if got.String() != want || errors.Is(err, version.ErrNoCommonVersion) != (want == "") {
-			t.Errorf("%s: got %q, %v; want %q", announced, got, err, want)
-		}
-	}
-}

@@ -8,8 +8,8 @@ import (
 	"unicode"
 )
 
-// MaxLength is the most bytes that a version's text may have.
-const MaxLength = 256
+// maxLength is the most bytes that a version's text may have.
+const maxLength = 256
 
 // ErrMalformed is what the parsers' errors wrap.
 var ErrMalformed = errors.New("malformed version")
@@ -65,8 +65,8 @@ func MustParse(s string) Version {
 
 // parse reads s from its first digit on, and returns what came before that.
 func parse(s string) (v Version, prefix string, err error) {
-	if len(s) > MaxLength {
-		return v, "", fmt.Errorf("%w: over the version length limit of %d bytes", ErrMalformed, MaxLength)
+	if len(s) > maxLength {
+		return v, "", fmt.Errorf("%w: over the version length limit of %d bytes", ErrMalformed, maxLength)
 	}
 	v.text = strings.TrimSpace(s)
 	start := strings.IndexAny(v.text, digits)

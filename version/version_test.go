@@ -90,7 +90,7 @@ func TestMalformedVersionsAreRefused(t *testing.T) {
 			t.Errorf("Parse(%q): got %v, want a pointer to ParsePrismCentral", text, err)
 		}
 	}
-	if _, err := version.Parse(strings.Repeat("1", version.MaxLength)); err != nil {
+	if _, err := version.Parse(strings.Repeat("1", 256)); err != nil {
 		t.Errorf("at the limit: %v", err)
 	}
 }
