@@ -44,7 +44,7 @@ func (p Policy) Select(nics []NIC, hints Hints) (Selection, error) {
 	}
 	for _, f := range c.Families {
 		if c.RequireAllFamilies && !slices.ContainsFunc(s.Addresses, func(a NodeAddress) bool { return FamilyOf(a.IP) == f }) {
-			return s.refuse(nics, " of family " + f.String())
+			return s.refuse(nics, " of family "+f.String())
 		}
 	}
 	return s, nil

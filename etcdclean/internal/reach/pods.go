@@ -11,9 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // Its successor does not work with client-go v0.35.
+	oldstream "k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // client-go v0.35 returns its errors.
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/providerkit/providerkit/etcdclean"
 )
@@ -112,5 +113,5 @@ func (p *Pods) URL(pod Pod, subresource string, query url.Values) *url.URL {
 
 // NeedsSPDY reports whether a WebSocket failed before anything ran, in a way that SPDY may not.
 func NeedsSPDY(err error) bool {
-	return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	return httpstream.IsUpgradeFailure(err) || oldstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 }
