@@ -45,11 +45,8 @@ func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) 
 	return describe(&inv.endpoint(m.Driver).info, n, m)
 }
 
-// checkNamesake refuses a VM that has only its name to go by and is not running the new Node's kubelet.
+// checkNamesake refuses a VM that has only its name to go by and runs another Node's kubelet.
 func checkNamesake(n Node, m Match, nodes []Node) error {
-	if m.Instance.State == Stopped {
-		return fmt.Errorf("%w: %s is stopped, so it may be a namesake", ErrInconclusive, m)
-	}
 	for _, other := range nodes {
 		if other.Name != n.Name && other.Ready && other.ProviderID == m.Instance.ProviderID.String() {
 			return fmt.Errorf("%w: %s already runs the Ready Node %q", ErrInconclusive, m, other.Name)
@@ -76,6 +73,9 @@ func describe(info *Info, n Node, m Match) (Description, error) {
 	case n.Initializing && in.Incomplete != "":
 		// Topology is written once, so a Node must not go without it.
 		err = errors.New(in.Incomplete)
+	case n.Initializing && m.Evidence == ByName && in.State == Stopped:
+		// A claim is for good, and a kubelet that has just registered is on a VM that runs.
+		err = errors.New("it is stopped, so it may only share the Node's name")
 	default:
 		return d, nil
 	}

@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,10 @@ func newEndpoint(d Driver, info Info, opts *Options) *endpoint {
 func (e *endpoint) usable(n Node, d demand) *read {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	return e.usableLocked(n, d)
+}
+
+func (e *endpoint) usableLocked(n Node, d demand) *read {
 	for _, reads := range []map[readKey]*read{e.cached, e.running} {
 		list, find := reads[readKey{method: methodList}], reads[findKey(n)]
 		listServes, findServes := list.serves(&e.info, n, d), find.serves(&e.info, n, d)
@@ -71,16 +76,17 @@ func (e *endpoint) canCount() bool {
 	return counter && (!last.recent(time.Now()) || errors.Is(last.err, context.DeadlineExceeded))
 }
 
-// start begins r in the background, unless a read of its key is under way, which it returns instead.
-func (e *endpoint) start(ctx context.Context, r *read) (*read, error) {
+// start begins r in the background. It returns instead a read of that key that is under way, or one
+// that serves n and that another caller has begun since this one chose r.
+func (e *endpoint) start(ctx context.Context, r *read, n Node, d demand) (*read, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
 	if e.life.Err() != nil {
 		return nil, ErrClosed
 	}
-	if running := e.running[r.key]; running != nil {
-		return running, nil
+	if shared := cmp.Or(e.usableLocked(n, d), e.running[r.key]); shared != nil {
+		return shared, nil
 	}
 	if err := e.breaker.check(r.key, now); err != nil {
 		return nil, err

@@ -63,6 +63,12 @@ func TestProofsStartOverAfterAnyInterruption(t *testing.T) {
 			w.must(w.fake.DestroyVM(n.Name))
 			return n
 		},
+		"another loop sees the VM": func(w *world, n instances.Node, vm instances.Instance) instances.Node {
+			w.fake.Put(vm)
+			w.find(n)
+			w.must(w.fake.DestroyVM(n.Name))
+			return n
+		},
 		"the platform fails": func(w *world, n instances.Node, _ instances.Instance) instances.Node {
 			w.fake.Faults().FailOnce(instancestest.Unavailable, 1)
 			w.wantKept(n, 0)

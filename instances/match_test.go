@@ -9,6 +9,7 @@ import (
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/instancestest"
+	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
 
@@ -197,22 +198,48 @@ func TestNameAloneClaimsNoVMThatCannotBeRunningTheKubelet(t *testing.T) {
 		owner.Name = "its-hostname"
 		w.put(owner)
 		n := w.unclaimed(instances.Node{Name: "vm"})
-		refused := func(why string) {
+		refused := func(want error, why string) {
 			w.Helper()
 			time.Sleep(time.Minute)
-			if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, instances.ErrInconclusive) || !strings.Contains(err.Error(), why) {
+			if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, want) || !strings.Contains(err.Error(), why) {
 				w.Errorf("got %s, %v; want a refusal with %q", d.Match, err, why)
 			}
 		}
-		refused(`"its-hostname"`)
+		refused(instances.ErrInconclusive, `"its-hostname"`)
 
 		w.notReady(owner)
 		w.must(w.fake.StopVM("vm"))
-		refused("stopped")
+		refused(instances.ErrInitializing, "stopped")
 
 		w.must(w.fake.Update("vm", func(in *instances.Instance) { in.State = instances.Running }))
 		time.Sleep(time.Minute)
 		_, err := w.inv.Describe(w.Context(), n)
 		w.must(err)
+	})
+}
+
+func TestMissByNameIsNoProofOnceTheNodeHasAProviderID(t *testing.T) {
+	inWorld(t, instances.Info{}, defaults, func(w *world) {
+		w.fake.Put(vm("x", "named-unlike-its-node", 1))
+		n := instances.Node{Name: "node"}
+		if _, err := w.lookup(n); !errors.Is(err, instances.ErrNoMatch) {
+			w.Fatal(err)
+		}
+		n.ProviderID = "fake://x"
+		w.find(n)
+	})
+}
+
+func TestNodesOwnAddressesAndNodeIPRankFirst(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.add("node")
+		w.must(w.fake.SetIPs(n.Name, ip(1), ip(2), ip(3)))
+		n.Addresses = []netconfig.NodeAddress{{Role: netconfig.Internal, IP: ip(2)}}
+		for want, nodeIPs := range map[netip.Addr][]netip.Addr{ip(2): nil, ip(3): {ip(3)}} {
+			n.NodeIPs = nodeIPs
+			if d, err := w.inv.Describe(w.Context(), n); err != nil || d.Selection.Addresses[0].IP != want {
+				w.Errorf("got %v, %v; want %s first", d.Selection.Addresses, err, want)
+			}
+		}
 	})
 }

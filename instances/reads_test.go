@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -219,4 +220,55 @@ func TestCloseEndsReadsUnderWay(t *testing.T) {
 			w.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
+}
+
+func TestCallerJoinsAListingBegunWhileItChoseARead(t *testing.T) {
+	var meanwhile atomic.Pointer[func()]
+	opts := instances.Options{Select: func(_ instances.Driver, n instances.Node) bool {
+		if n.Name == "node-1" {
+			if f := meanwhile.Swap(nil); f != nil {
+				(*f)()
+			}
+		}
+		return true
+	}}
+	inWorld(t, withUUIDs, opts, func(w *world) {
+		nodes := w.addMany(50)
+		other := func() { w.find(nodes[2]) }
+		meanwhile.Store(&other)
+		w.find(nodes[0])
+		w.wantReads(1, 0)
+	})
+}
+
+func TestReadsOfAHungPlatformDoNotPileUp(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		w.fake.Faults().Fail(instancestest.Hang)
+		w.wantKept(w.notReady(w.add("node")), 5*time.Minute)
+		// One for each Timeout and the backoff after it.
+		if reads := w.fake.Faults().Traffic().Requests; reads > 9 {
+			w.Errorf("%d reads in five minutes", reads)
+		}
+	})
+}
+
+type closer struct {
+	*instancestest.Fake
+	err error
+}
+
+func (c closer) Close(context.Context) error { return c.err }
+
+func TestCloseLogsOutOfEveryDriver(t *testing.T) {
+	first, second := errors.New("first"), errors.New("second")
+	inv, err := instances.NewInventory([]instances.Driver{
+		closer{instancestest.NewFake(instances.Info{Name: "a"}), first},
+		closer{instancestest.NewFake(instances.Info{Name: "b"}), second},
+	}, defaults)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := inv.Close(t.Context()); !errors.Is(err, first) || !errors.Is(err, second) {
+		t.Errorf("got %v, want what each driver's Close said", err)
+	}
 }

@@ -49,7 +49,7 @@ func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand)
 	}
 	switch inv.method(t, n, d, nodes) {
 	case methodCount:
-		return t.start(ctx, &read{key: readKey{method: methodCount}})
+		return t.start(ctx, &read{key: readKey{method: methodCount}}, n, d)
 	case methodList:
 		known := make(map[nodeKey]bool)
 		for _, other := range append(slices.Clip(nodes), n) {
@@ -57,9 +57,9 @@ func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand)
 				known[other.key()] = true
 			}
 		}
-		return t.start(ctx, &read{key: readKey{method: methodList}, unclaimed: known})
+		return t.start(ctx, &read{key: readKey{method: methodList}, unclaimed: known}, n, d)
 	}
-	return t.start(ctx, &read{key: findKey(n), query: t.query, claim: n.ProviderID})
+	return t.start(ctx, &read{key: findKey(n), query: t.query, claim: n.ProviderID}, n, d)
 }
 
 func (inv *Inventory) method(t target, n Node, d demand, nodes []Node) method {

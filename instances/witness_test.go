@@ -80,3 +80,45 @@ func TestReadyNodeIsNeverGone(t *testing.T) {
 		w.wantKept(n, time.Hour)
 	})
 }
+
+func TestWitnessAtAnotherEndpointDoesNotCount(t *testing.T) {
+	second := instancestest.NewFake(instances.Info{Name: "second"})
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.add("node")
+		w.find(n)
+		w.addOn(second, "there")
+		w.wantHeld(w.kill(n), 20*time.Minute, instances.HoldNoWitness)
+	}, second)
+}
+
+func TestShortUnwitnessedDelayStillTakesTwoProofs(t *testing.T) {
+	inWorld(t, withUUIDs, instances.Options{UnwitnessedDelay: time.Second}, func(w *world) {
+		nodes := w.addMany(2)
+		n := w.kill(nodes[0])
+		w.must(w.fake.DestroyVM(nodes[1].Name))
+		w.wantHeld(n, 0, instances.HoldReadyNodeMissing)
+		w.notReady(nodes[1])
+		time.Sleep(3 * pass)
+		w.wantGoneBetween(n, 10*time.Second, time.Minute)
+	})
+}
+
+func TestSearchThatWaitedLongForItsWitnessIsRepeated(t *testing.T) {
+	h := newHooked()
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		w.addOn(h.Fake, "witness")
+		n := w.notReady(w.addOn(h.Fake, "node"))
+		vms, err := h.Find(w.Context(), instances.Query{Name: n.Name})
+		w.must(errors.Join(err, h.DestroyVM(n.Name)))
+		w.wantHeld(n, 0, instances.HoldConfirming)
+
+		time.Sleep(3 * pass)
+		h.Faults().SetLatency(3 * time.Second)
+		if _, err := w.inv.Gone(w.Context(), n); !errors.Is(err, instances.ErrPending) {
+			w.Fatalf("got %v, want the witness pending", err)
+		}
+		h.Put(vms[0])
+		time.Sleep(2 * time.Minute)
+		w.wantKept(n, time.Minute)
+	}, h)
+}

@@ -83,6 +83,8 @@ func TestNodeIsReadAgainJustBeforeItsDeletion(t *testing.T) {
 		"the read fails":     func(*corev1.Node) error { return errors.New("503") },
 		"another UID":        func(n *corev1.Node) error { n.UID = "new"; return nil },
 		"another providerID": func(n *corev1.Node) error { n.Spec.ProviderID = "fake://new"; return nil },
+		"another machine":    func(n *corev1.Node) error { n.Status.NodeInfo.SystemUUID = ""; return nil },
+		"Ready meanwhile":    func(n *corev1.Node) error { n.Status.Conditions[0].LastTransitionTime.Time = time.Now(); return nil },
 		"Ready again":        func(n *corev1.Node) error { n.Status.Conditions[0].Status = corev1.ConditionTrue; return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -173,4 +175,27 @@ func wantMetric(r *rig, registry metrics.KubeRegistry, name, label, value string
 		}
 	}
 	r.Errorf("there is no %s{%s}", name, value)
+}
+
+func TestVMInAnUnknownStateIsNotShutDown(t *testing.T) {
+	withCloud(t, ccm.Options{}, func(r *rig) {
+		r.join("node")
+		r.must(r.fake.Update("node", func(in *instances.Instance) { in.State = instances.StateUnknown }))
+		r.must(r.cluster.SetReady(r.Context(), "node", false))
+		time.Sleep(5 * time.Minute)
+		if node := r.node("node"); node == nil || ccmtest.ShutDown(node) {
+			r.Errorf("got %+v", node)
+		}
+	})
+}
+
+func TestFallbackCannotDeleteAnUnclaimedNodeOutsideTheSelector(t *testing.T) {
+	none := instances.Options{Select: func(instances.Driver, instances.Node) bool { return false }}
+	withCloud(t, ccm.Options{Fallback: eagerProvider{}, Inventory: none}, func(r *rig) {
+		r.must(r.cluster.Add(r.Context(), instances.Node{Name: "unclaimed"}))
+		time.Sleep(time.Minute)
+		if r.node("unclaimed") == nil {
+			r.Error("the Node was deleted")
+		}
+	})
 }

@@ -100,3 +100,15 @@ func TestRotationKeepsTheOldSessionUntilTheNewOneWorks(t *testing.T) {
 		}
 	})
 }
+
+func TestSessionThatNeverWorksIsRenewedOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPlatform()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		err := p.Do(ctx, func(error) bool { return true }, func(int) error { return errExpired })
+		if !errors.Is(err, errExpired) || p.attempts != 2 {
+			t.Errorf("%d logins, %v", p.attempts, err)
+		}
+	})
+}
