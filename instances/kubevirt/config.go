@@ -53,6 +53,12 @@ type Credentials struct {
 	CertPEM, KeyPEM, CAPEM string
 }
 
+// String keeps credentials out of logs.
+func (Credentials) String() string { return "[credentials]" }
+
+// GoString does the same for %#v.
+func (c Credentials) GoString() string { return c.String() }
+
 func (c Config) harvester() bool { return c.Scheme == providerid.SchemeHarvester }
 
 func (c Config) validate() error {

@@ -39,6 +39,12 @@ type Credentials struct {
 	APIKey string
 }
 
+// String keeps credentials out of logs.
+func (Credentials) String() string { return "[credentials]" }
+
+// GoString does the same for %#v.
+func (c Credentials) GoString() string { return c.String() }
+
 // fieldNames are what the user calls the settings: a Config's fields, or the file's keys.
 type fieldNames struct {
 	account, workspaceID, workspaceName, region, zone string
