@@ -25,7 +25,7 @@ import (
 
 func TestPresetProviderIDInAnySpellingGetsFullMetadataAtOnce(t *testing.T) {
 	s := newServer(t, vspheretest.Options{})
-	n := ok(s.Add(vspheretest.VM{Name: "worker", IPs: ips("192.0.2.10"), CPUs: 4, MemoryMB: 8191, GuestID: "rhel9_64Guest", Cluster: "DC0_C1"}))
+	n := ok(s.Add(vspheretest.VM{Name: "worker", IPs: ips("192.0.2.10"), CPUs: 4, MemoryMiB: 8191, GuestID: "rhel9_64Guest", Cluster: "DC0_C1"}))
 	cfg := s.Config()
 	cfg.Labels = map[string]string{"example.com/team": "a"}
 	for _, uuid := range []string{strings.ToUpper(n.SystemUUID.String()), n.SystemUUID.Swapped().String()} {

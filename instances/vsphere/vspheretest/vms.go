@@ -29,10 +29,10 @@ type VM struct {
 	IPs []netip.Addr
 	Net []types.GuestNicInfo
 
-	CPUs, MemoryMB int32  // 2 and 4096 by default
-	GuestID        string // "ubuntu64Guest" by default
-	ExtraConfig    map[string]string
-	Template       bool
+	CPUs, MemoryMiB int32  // 2 and 4096 by default
+	GuestID         string // "ubuntu64Guest" by default
+	ExtraConfig     map[string]string
+	Template        bool
 }
 
 // AddVM makes a running VM with one NIC, and returns its Node.
@@ -85,7 +85,7 @@ func (spec VM) build(serial int, at site) *simulator.VirtualMachine {
 	directory := "[LocalDS_0] " + vm.Self.Value
 	vm.Config = &types.VirtualMachineConfigInfo{
 		Name: spec.Name, Uuid: spec.UUID.String(), Template: spec.Template, GuestId: cmp.Or(spec.GuestID, "ubuntu64Guest"),
-		Hardware: types.VirtualHardware{NumCPU: cmp.Or(spec.CPUs, 2), MemoryMB: cmp.Or(spec.MemoryMB, 4096)},
+		Hardware: types.VirtualHardware{NumCPU: cmp.Or(spec.CPUs, 2), MemoryMB: cmp.Or(spec.MemoryMiB, 4096)},
 		Files:    types.VirtualMachineFileInfo{VmPathName: directory + "/vm.vmx", LogDirectory: directory},
 	}
 	for _, key := range slices.Sorted(maps.Keys(spec.ExtraConfig)) {
