@@ -10,8 +10,9 @@ import (
 // A Driver reads the VMs of one endpoint. For several endpoints of a platform, give the [Inventory]
 // a Driver for each.
 //
-// A Driver caches no VM and does no matching. Its methods are called concurrently, and must return
-// once their context is done. It may also implement [Counter], [Closer] and [Reporter].
+// A Driver caches no VM, does no matching, and needs no timeout or retry of its own. Its methods are
+// called concurrently, and must return once their context is done. It may also implement [Counter],
+// [Closer] and [Reporter]. The repository's examples/acme is a whole one.
 type Driver interface {
 	// Info describes the driver. It does no I/O, and always gives the same answer.
 	Info() Info
@@ -46,6 +47,7 @@ type Info struct {
 	// Key reduces a providerID of that scheme to a form that is equal for every spelling of one
 	// VM. It does no I/O. It returns [ErrNotManaged] for an ID outside the driver's scopes, and any
 	// other error for a malformed one. If nil, the key is the ID's path, which must not be empty.
+	// It is applied to the Node's providerID and to each Instance's, and equal keys are a match.
 	Key func(providerid.ID) (string, error)
 	// NodeName gives the name to search for. If nil, it is the Node's.
 	NodeName func(Node) string
