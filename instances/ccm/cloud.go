@@ -41,7 +41,7 @@ var (
 // New returns a Cloud over drivers, which it will close. It does no I/O.
 func New(drivers []instances.Driver, opts Options) (*Cloud, error) {
 	if _, skip := os.LookupEnv("SKIP_NODE_DELETION"); skip {
-		opts.ReportOnly = true
+		opts.SkipNodeDeletion = true
 	}
 	c := &Cloud{opts: opts, metrics: newMetrics()}
 

@@ -60,7 +60,7 @@ func TestExplainForetellsTheControllers(t *testing.T) {
 		"never tainted":  {edits: edits{id("")}, action: ccm.ActionNone},
 		"stopped":        {edits: edits{stop, notReady}, action: ccm.ActionUpdate},
 		"gone":           {edits: edits{destroy, notReady}, action: ccm.ActionDelete, reason: "DeletingNode"},
-		"gone, reported": {opts: ccm.Options{ReportOnly: true}, edits: edits{destroy, notReady}, action: ccm.ActionHold, reason: "DeletionSkipped"},
+		"gone, reported": {opts: ccm.Options{SkipNodeDeletion: true}, edits: edits{destroy, notReady}, action: ccm.ActionHold, reason: "DeletionSkipped"},
 		"gone but Ready": {edits: edits{destroy}, action: ccm.ActionHold, reason: "VMNotFound"},
 		"gone, and so is a Ready Node": {action: ccm.ActionHold, reason: "ReadyNodeMissing", edits: edits{destroy, notReady, func(r *rig, _ *corev1.Node) {
 			r.must(r.fake.DestroyVM("witness"))

@@ -32,7 +32,7 @@ func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, er
 	gone, err := c.inv.Gone(ctx, n)
 	if reason, message := c.hold(gone, err); reason != "" {
 		if cl.notices.raise(ctx, node, lifecycleLoop, reason, message) && reason == reasonDeletionSkipped {
-			c.metrics.deletions.WithLabelValues("reported").Inc()
+			c.metrics.deletions.WithLabelValues("skipped").Inc()
 		}
 		return true, nil
 	}
@@ -60,7 +60,7 @@ func (c *Cloud) hold(gone bool, err error) (reason, message string) {
 		return string(held.Reason), held.Error()
 	case isAmbiguous(err):
 		return reasonAmbiguous, err.Error()
-	case gone && c.opts.ReportOnly:
+	case gone && c.opts.SkipNodeDeletion:
 		return reasonDeletionSkipped, skippedMessage
 	}
 	return "", ""

@@ -119,7 +119,7 @@ func TestNodeIsReadAgainJustBeforeItsDeletion(t *testing.T) {
 	}
 }
 
-func TestReportOnlyDeletesNothing(t *testing.T) {
+func TestSkipNodeDeletionDeletesNothing(t *testing.T) {
 	test := func(r *rig) {
 		r.join("witness")
 		r.join("node")
@@ -130,7 +130,7 @@ func TestReportOnlyDeletesNothing(t *testing.T) {
 		}
 		r.wantOneEvent("node", "DeletionSkipped")
 	}
-	withCloud(t, ccm.Options{ReportOnly: true}, test)
+	withCloud(t, ccm.Options{SkipNodeDeletion: true}, test)
 	t.Setenv("SKIP_NODE_DELETION", "")
 	withCloud(t, ccm.Options{}, test)
 }

@@ -16,9 +16,9 @@ type Options struct {
 	// Inventory tunes caching and deletion. Its Nodes field is ignored.
 	Inventory instances.Options
 
-	// ReportOnly records an event in place of each deletion. Setting the environment variable
+	// SkipNodeDeletion records an event in place of each deletion. Setting the environment variable
 	// SKIP_NODE_DELETION, to any value, does the same.
-	ReportOnly bool
+	SkipNodeDeletion bool
 
 	// ExtraLabels gives labels for a VM's Node, over those of the Instance itself. Both are kept
 	// current on initialised Nodes too: changed, and removed once they are no longer given.

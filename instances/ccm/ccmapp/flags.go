@@ -11,7 +11,7 @@ import (
 )
 
 func addFlags(fs *pflag.FlagSet, o *ccm.Options) {
-	fs.BoolVar(&o.ReportOnly, "skip-node-deletion", false, "Record an event in place of deleting a Node whose VM is gone.")
+	fs.BoolVar(&o.SkipNodeDeletion, "skip-node-deletion", false, "Record an event in place of deleting a Node whose VM is gone.")
 	fs.BoolVar(&o.SyncTopology, "sync-topology", false, "Keep zone and region labels true after a VM migrates.")
 
 	inv := &o.Inventory
