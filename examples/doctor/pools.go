@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/ipam/configmap"
+	"github.com/providerkit/providerkit/ipam/harvester"
+)
+
+func (d *doctor) poolsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pools [IPPOOL | configmap/NAME]...",
+		Aliases: []string{"pool"},
+		Short:   "Audit address pools for exhaustion, leaks, double use, overlap and broken references",
+		Long: "Audit Harvester's IPPools and ConfigMap pools: all of them, or those that are named.\n" +
+			"The owners of their addresses are looked for there and in the management cluster.",
+		Example: "  doctor pools --context harvester --management-context capi",
+		RunE:    d.check(d.checkPools),
+	}
+}
+
+// A pool is a store, and what is needed to name it.
+type pool struct {
+	ipam.Store
+	kind   string // "IPPool" or "ConfigMap"
+	wanted string // who refers to it
+}
+
+func (p pool) String() string { return p.kind + " " + p.Info().Name }
+
+func (d *doctor) checkPools(ctx context.Context, names []string) error {
+	c, err := d.connect(d.target)
+	if err != nil {
+		return err
+	}
+	management, err := d.connectManagement()
+	if err != nil {
+		return err
+	}
+	pools, err := namedPools(c, names)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		pools = d.addReferences(ctx, c, management, d.listPools(ctx, c))
+	}
+	if len(pools) == 0 {
+		if len(d.NotChecked) > 0 {
+			return nil
+		}
+		return errors.New("found no IPPool and no ConfigMap pool; is this the cluster that holds them?")
+	}
+	var chain ipam.Chain
+	for _, p := range pools {
+		chain = append(chain, ipam.NewPool(p.Store, ipam.Options{}))
+	}
+
+	// Only what was held before the owners were listed can be called a leak.
+	d.progress.say("reading " + count(len(pools), "pool"))
+	heldBefore := map[ipam.Owner]bool{}
+	for _, r := range chain.Audit(ctx, ipam.AuditOptions{}) {
+		for _, e := range r.Held {
+			heldBefore[e.Owner] = true
+		}
+	}
+	d.progress.say("listing the owners of addresses")
+	w := d.survey(ctx, c, management)
+	reports := chain.Audit(ctx, ipam.AuditOptions{
+		Scope: func(o ipam.Owner) bool { return heldBefore[o] },
+		Gone:  w.gone, InUse: w.uses(),
+	})
+	for i, r := range reports {
+		d.reportPool(c.location, pools[i], r)
+	}
+	return nil
+}
+
+func namedPools(c *cluster, names []string) (pools []pool, err error) {
+	for _, name := range names {
+		p := pool{kind: "IPPool"}
+		if rest, ok := strings.CutPrefix(name, "configmap/"); ok {
+			p.kind = "ConfigMap"
+			p.Store, err = configmap.NewStore(c.CoreV1(), c.namespace, rest)
+		} else {
+			p.Store, err = harvester.NewStore(c.dynamic, name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		pools = include(pools, p)
+	}
+	return pools, nil
+}
+
+// include adds p once, since a pool would overlap itself.
+func include(pools []pool, p pool) []pool {
+	if slices.ContainsFunc(pools, func(o pool) bool { return o.String() == p.String() }) {
+		return pools
+	}
+	return append(pools, p)
+}
+
+func (d *doctor) listPools(ctx context.Context, c *cluster) (pools []pool) {
+	ipPools, err := harvester.List(ctx, c.dynamic)
+	if err != nil {
+		d.skip("IPPools", err)
+	}
+	for _, s := range ipPools {
+		pools = append(pools, pool{Store: s, kind: "IPPool"})
+	}
+	configMaps, err := configmap.List(ctx, c.CoreV1(), d.namespace)
+	if err != nil {
+		d.skip("ConfigMap pools", err)
+	}
+	for _, s := range configMaps {
+		pools = append(pools, pool{Store: s, kind: "ConfigMap"})
+	}
+	return pools
+}
+
+// addReferences adds the pools that something names, so that the audit finds those that are missing.
+func (d *doctor) addReferences(ctx context.Context, c, management *cluster, pools []pool) []pool {
+	for _, source := range []struct {
+		kind     string
+		resource customResource
+		in       *cluster
+	}{{"HarvesterCluster", harvesterClusters, management}, {"HarvesterMachine", harvesterMachines, management}, {"LoadBalancer", loadBalancers, c}} {
+		users, err := listIfServed[poolUser](ctx, source.in, source.resource, d.namespace)
+		if err != nil {
+			d.skip("the pools that "+source.kind+"s name", err)
+		}
+		for _, user := range users {
+			for _, ref := range user.refs() {
+				who := source.kind + " " + key(user.ObjectMeta)
+				if store, err := harvester.NewStore(c.dynamic, ref); err != nil {
+					d.find(finding{Object: who, Reason: string(ipam.Missing), Cause: err.Error(), Fix: poolFixes[ipam.Missing]})
+				} else {
+					pools = include(pools, pool{Store: store, kind: "IPPool", wanted: who})
+				}
+			}
+		}
+	}
+	return pools
+}
+
+var poolFixes = map[ipam.FindingKind]string{
+	ipam.Orphan:     "free the address, unless its owner is in another management cluster that shares the pool",
+	ipam.DoubleUse:  "replace the machine that does not hold the address",
+	ipam.Unrecorded: "exclude the address from the pool, or replace the machine",
+	ipam.WrongOwner: "replace the machine, so that it gets an address of its own",
+	ipam.Surplus:    "free the address that the owner does not use",
+	ipam.OutOfRange: "widen the ranges again, or replace the owner's machine",
+	ipam.Drift:      "set the counters, or leave that to the next write by providerkit",
+	ipam.Exhausted:  "add a range, or free the leaked addresses",
+	ipam.Unusable:   "correct the pool's ranges",
+	ipam.Overlap:    "take the shared addresses out of one of the pools",
+	ipam.Missing:    "create the pool, or correct the reference to it",
+}
+
+func (d *doctor) reportPool(at location, p pool, r ipam.Report) {
+	if len(r.Usage) > 0 {
+		s := subject{Object: p.String()}
+		s.note("network", r.Spec.Network)
+		for _, u := range r.Usage {
+			s.note(u.Family.String(), fmt.Sprintf("%d of %d held, %d free", u.Held, u.Total, u.Free))
+		}
+		d.show(s)
+	}
+	for _, f := range r.Findings {
+		switch {
+		case f.Kind == ipam.Unreadable:
+			d.skip(p.String(), errors.New(f.Message))
+			continue
+		case f.Kind == ipam.Unchecked:
+			_, cause, _ := strings.Cut(f.Message, "could not be looked up: ")
+			d.skip(fmt.Sprintf("the owner of %s in %s", f.Addr, p), errors.New(cause))
+			continue
+		case f.Kind == ipam.Missing && p.wanted != "":
+			f.Message = p.wanted + " refers to it, but it does not exist"
+		}
+		d.find(finding{Object: p.String(), Reason: string(f.Kind), Warning: f.Kind == ipam.Drift, Cause: f.Message, Fix: poolFixes[f.Kind], Command: p.command(at, r, f)})
+	}
+}
+
+func (p pool) command(at location, r ipam.Report, f ipam.Finding) string {
+	const ipPools = "ippools.loadbalancer.harvesterhci.io"
+	patch := func(operations string) string {
+		return at.kubectl("patch", ipPools, r.Pool, "--type=json", "-p", "["+operations+"]")
+	}
+	namespace, name, _ := strings.Cut(r.Pool, "/")
+	switch {
+	case f.Kind == ipam.Missing && p.kind == "IPPool":
+		return at.kubectl("get", ipPools)
+	case f.Kind == ipam.Orphan && p.kind == "IPPool":
+		// The test keeps a late paste from freeing the address of its next owner.
+		return patch(fmt.Sprintf(`{"op":"test","path":"/status/allocated/%[1]s","value":%[2]s},{"op":"remove","path":"/status/allocated/%[1]s"}`, f.Addr, jsonString(f.Owner.Name)))
+	case f.Kind == ipam.Drift && p.kind == "IPPool":
+		counters, _ := ipam.State{Spec: r.Spec, Held: r.Held}.Count() // a pool that drifted is usable
+		return patch(fmt.Sprintf(`{"op":"add","path":"/status/total","value":%d},{"op":"add","path":"/status/available","value":%d}`, counters.Total, counters.Available))
+	case !slices.Contains([]ipam.FindingKind{ipam.Orphan, ipam.Exhausted, ipam.Unusable, ipam.Overlap}, f.Kind):
+		return ""
+	case p.kind == "IPPool":
+		return at.kubectl("edit", ipPools, r.Pool)
+	}
+	return at.kubectl("-n", namespace, "edit", "configmap", name)
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	turtlesName    = "rancher-turtles-controller-manager"
+	agentName      = "cattle-cluster-agent"
+	agentNamespace = "cattle-system"
+)
+
+// A deployment is a Deployment with its pods.
+type deployment struct {
+	appsv1.Deployment
+	pods []corev1.Pod
+}
+
+// findDeployment returns nil if there is none of that name. An empty namespace stands for all.
+func findDeployment(ctx context.Context, c *cluster, namespace, name string) (*deployment, error) {
+	found, err := c.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	if err != nil || len(found.Items) == 0 {
+		return nil, err
+	}
+	// An upgrade can leave an idle one behind in the former namespace.
+	o := slices.MaxFunc(found.Items, func(a, b appsv1.Deployment) int { return int(a.Status.ReadyReplicas - b.Status.ReadyReplicas) })
+	pods, err := c.CoreV1().Pods(o.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(o.Spec.Selector)})
+	if err != nil {
+		return nil, err
+	}
+	return &deployment{o, slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil })}, nil
+}
+
+func (o *deployment) String() string { return "Deployment " + key(o.ObjectMeta) }
+
+// trouble says why no pod serves, or is "" if one does. It leaves out a container's last words,
+// in which the agent prints its environment.
+func (o *deployment) trouble() string {
+	if o.Status.ReadyReplicas > 0 {
+		return ""
+	}
+	if *o.Spec.Replicas == 0 {
+		return "it is scaled to zero"
+	}
+	for _, pod := range o.pods {
+		for _, c := range pod.Status.ContainerStatuses {
+			if c.State.Waiting != nil {
+				return fmt.Sprintf("its pod %s is in %s, after %s", pod.Name, c.State.Waiting.Reason, count(int(c.RestartCount), "restart"))
+			}
+		}
+	}
+	return "none of its pods is ready"
+}
+
+// runningSince is when its oldest running container started, or zero.
+func (o *deployment) runningSince() (since time.Time) {
+	for _, pod := range o.pods {
+		for _, c := range pod.Status.ContainerStatuses {
+			if r := c.State.Running; r != nil && (since.IsZero() || r.StartedAt.Time.Before(since)) {
+				since = r.StartedAt.Time
+			}
+		}
+	}
+	return since
+}
+
+func (o *deployment) kubectl(c *cluster, verb ...string) string {
+	return c.kubectl(slices.Concat([]string{"-n", o.Namespace}, verb, []string{"deployment/" + o.Name})...)
+}
+
+func (d *doctor) checkTurtles(ctx context.Context, c *cluster, cacertsChanged time.Time) error {
+	o, err := findDeployment(ctx, c, "", turtlesName)
+	switch {
+	case err != nil:
+		return err
+	case o == nil:
+		d.find(finding{Object: "Deployment " + turtlesName, Reason: "TurtlesNotRunning", Cause: "no namespace has it", Fix: "install Rancher Turtles"})
+	case o.trouble() != "":
+		d.find(finding{Object: o.String(), Reason: "TurtlesNotRunning", Cause: o.trouble(), Fix: "read its events and its log", Command: o.kubectl(c, "describe")})
+	case !o.runningSince().IsZero() && o.runningSince().Before(cacertsChanged):
+		d.find(finding{
+			Object: o.String(), Reason: "TurtlesNotRestarted", Fix: "restart it", Command: o.kubectl(c, "rollout", "restart"),
+			Cause: fmt.Sprintf("it has run since %s, and still holds cacerts as it was before the change at %s",
+				o.runningSince().UTC().Format(time.RFC3339), cacertsChanged.UTC().Format(time.RFC3339)),
+		})
+	default:
+		d.show(subject{Object: o.String(), Summary: "is running"})
+	}
+	return nil
+}
+
+func (d *doctor) checkAgent(ctx context.Context, c *cluster) error {
+	o, err := findDeployment(ctx, c, agentNamespace, agentName)
+	switch {
+	case err != nil:
+		return err
+	case o == nil && !d.separateManagement():
+		return errors.New("it runs in the workload cluster; name that with --context, and Rancher's with --management-context")
+	case o == nil:
+		d.find(finding{
+			Object: "Deployment " + agentNamespace + "/" + agentName, Reason: "AgentMissing", Cause: "it does not exist, so the import has not reached this cluster",
+			Fix: "mend the other findings; then read Turtles' log",
+		})
+	case o.trouble() != "":
+		d.find(finding{
+			Object: o.String(), Reason: "AgentFailing", Cause: o.trouble() + `, so Rancher shows "Waiting for agent"`, Command: o.kubectl(c, "logs"),
+			Fix: "read its log: the cluster must resolve Rancher's name, reach it over HTTPS, and trust its certificate",
+		})
+	default:
+		d.show(subject{Object: o.String(), Summary: "is running"})
+	}
+	return nil
+}
+
+func (d *doctor) checkServerCA(ctx context.Context, c *cluster, trusted []*x509.Certificate) error {
+	cm, err := c.CoreV1().ConfigMaps(agentNamespace).Get(ctx, "serverca", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil // the agent then takes the chain from Rancher
+	} else if err != nil {
+		return err
+	}
+	var text []byte
+	for _, value := range cm.Data {
+		text = append(text, value+"\n"...)
+	}
+	f := finding{
+		Object: "ConfigMap " + key(cm.ObjectMeta), Reason: "ServerCADiffers",
+		Fix: "put the chain from cacerts in it, then restart the agent", Command: c.kubectl("-n", agentNamespace, "edit", "configmap", cm.Name),
+	}
+	have, err := parseCertificates(text)
+	lacking := slices.IndexFunc(trusted, func(cert *x509.Certificate) bool { return !slices.ContainsFunc(have, cert.Equal) })
+	switch {
+	case err != nil:
+		f.Cause = "it cannot be parsed: " + err.Error()
+	case lacking >= 0:
+		f.Cause = fmt.Sprintf("it lacks the certificate %q, which is in Rancher's cacerts", trusted[lacking].Subject)
+	default:
+		d.show(subject{Object: f.Object, Summary: "holds " + count(len(have), "certificate")})
+		return nil
+	}
+	d.find(f)
+	return nil
+}

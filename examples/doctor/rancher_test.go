@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/pem"
+	"fmt"
+	"time"
+
+	"github.com/providerkit/providerkit/internal/testenv/etcdcluster"
+)
+
+func (r *rig) setting(name, value string) {
+	r.apply(fmt.Sprintf(`{apiVersion: management.cattle.io/v3, kind: Setting, metadata: {name: %s}, value: %q}`, name, value))
+}
+
+// deployment has one pod, whose container is in the given state.
+func (r *rig) deployment(name string, ready int, state string) {
+	const pod = `{automountServiceAccountToken: false, containers: [{name: main, image: example, env: [{name: CATTLE_TOKEN, value: ` + canary + `}]}]}`
+	r.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s, namespace: cattle-system},
+  spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: %[2]s}}, status: {replicas: 1, readyReplicas: %[3]d}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: %[1]s-1, namespace: cattle-system, labels: {app: %[1]s}}, spec: %[2]s,
+  status: {containerStatuses: [{name: main, image: example, imageID: "", ready: false, restartCount: 4, state: %[4]s}]}}`, name, pod, ready, state))
+}
+
+func runningFrom(offset time.Duration) string {
+	return fmt.Sprintf("{running: {startedAt: %q}}", time.Now().Add(offset).UTC().Format(time.RFC3339))
+}
+
+const crashing = "{waiting: {reason: CrashLoopBackOff, message: token " + canary + "}}"
+
+var rancherTests = map[string]func(*rig){
+	"rancher: each fault is found": func(r *rig) {
+		workload, ca := r.onPlain(), string(etcdcluster.NewCA(r).CertPEM)
+		cluster := func(namespace, labels string) {
+			r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: prod, namespace: %s, labels: {%s}}}`, namespace, labels))
+		}
+		serverCA := func(text string) {
+			workload.apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: serverca, namespace: cattle-system}, data: {serverca: %q}}`, text))
+		}
+		args := []string{"rancher", "--context=plain", "--management-context=hub"}
+		const turtles, agent = "Deployment cattle-system/" + turtlesName, "Deployment cattle-system/" + agentName
+
+		cluster("default", "")
+		r.setting("cacerts", "")
+		r.want(args, "Cluster default/prod: NotMarkedForImport", "Setting cacerts: CACertsEmpty", "Deployment "+turtlesName+": TurtlesNotRunning", agent+": AgentMissing")
+
+		cluster("default", importLabel+`: "true"`)
+		r.setting("cacerts", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte(canary)})))
+		r.deployment(turtlesName, 0, crashing)
+		workload.deployment(agentName, 0, crashing)
+		r.wantText(r.want(args, "Setting cacerts: CACertsInvalid", turtles+": TurtlesNotRunning", agent+": AgentFailing"), "CrashLoopBackOff")
+
+		r.setting("cacerts", ca)
+		r.deployment(turtlesName, 1, runningFrom(-time.Hour))
+		workload.deployment(agentName, 1, runningFrom(0))
+		serverCA(string(etcdcluster.NewCA(r).CertPEM))
+		r.want(args, turtles+": TurtlesNotRestarted", "ConfigMap cattle-system/serverca: ServerCADiffers")
+
+		r.deployment(turtlesName, 1, runningFrom(time.Hour))
+		serverCA("\n" + ca + "\n")
+		r.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: fleet, labels: {` + importLabel + `: "true"}}}`)
+		cluster("fleet", "")
+		r.want(args)
+
+		r.setting("cacerts", "")
+		r.setting("agent-tls-mode", "system-store")
+		r.want(args)
+
+		r.wantUnchecked([]string{"rancher"}, "workload cluster")
+		r.wantUnchecked([]string{"rancher", "--context=plain"}, "--management-context")
+		r.wantUnchecked([]string{"rancher", "--context=nobody"}, "forbidden")
+		r.wantUnchecked(with(args, "typo"), `no Cluster "typo"`)
+	},
+}
