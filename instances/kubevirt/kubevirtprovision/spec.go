@@ -3,6 +3,7 @@ package kubevirtprovision
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,37 +20,50 @@ import (
 // while there is no VM, so changing it changes no VM, and a wrong one hinders no adoption or deletion.
 //
 // An image, network or key pair is "namespace/name", or a bare name in the VMs' namespace.
+// A Spec can be a field of a CRD.
 type Spec struct {
-	CPUs   uint32
-	Memory resource.Quantity
-	Disks  []Disk
+	CPUs   uint32            `json:"cpus"`
+	Memory resource.Quantity `json:"memory"`
+	Disks  []Disk            `json:"disks"`
 	// Networks each get a virtio NIC with bridge binding, in this order.
-	Networks []string
+	Networks []string `json:"networks"`
 	// KeyPairs have their public keys added to the boot data, for the image's default user.
-	KeyPairs []string
+	KeyPairs []string `json:"keyPairs,omitempty"`
 
-	Affinity *corev1.Affinity
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 	// Labels and Annotations go on the VM and on its VMI.
-	Labels, Annotations map[string]string
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 
-	EFI           bool
-	SecureBoot    bool // implies EFI
-	TPM           bool
-	PersistentTPM bool // implies TPM, and keeps its state across restarts
+	EFI           bool `json:"efi,omitempty"`
+	SecureBoot    bool `json:"secureBoot,omitempty"` // implies EFI
+	TPM           bool `json:"tpm,omitempty"`
+	PersistentTPM bool `json:"persistentTPM,omitempty"` // implies TPM, and keeps its state across restarts
 
 	// Edit, if set, changes the VM before anything is written. It must keep the name and the namespace.
-	Edit func(*virtv1.VirtualMachine) error
+	Edit func(*virtv1.VirtualMachine) error `json:"-"`
+}
+
+// DeepCopyInto is what the generated code of a CRD's type calls. The copy shares Edit.
+func (s *Spec) DeepCopyInto(out *Spec) {
+	*out = *s
+	out.Memory, out.Affinity = s.Memory.DeepCopy(), s.Affinity.DeepCopy()
+	out.Disks, out.Networks, out.KeyPairs = slices.Clone(s.Disks), slices.Clone(s.Networks), slices.Clone(s.KeyPairs)
+	out.Labels, out.Annotations = maps.Clone(s.Labels), maps.Clone(s.Annotations)
+	for i := range out.Disks {
+		out.Disks[i].Size = s.Disks[i].Size.DeepCopy()
+	}
 }
 
 // A Disk is a copy of an image, or blank. Size is required.
 type Disk struct {
 	// Image is a name or a display name. The disk then has the image's storage class.
-	Image string
+	Image string `json:"image,omitempty"`
 	// StorageClass is for a blank disk. If empty, it is the cluster's default.
-	StorageClass string
-	Size         resource.Quantity
+	StorageClass string            `json:"storageClass,omitempty"`
+	Size         resource.Quantity `json:"size"`
 	// BootOrder counts from 1, and a disk without one is not booted. If no disk has one, the first image boots.
-	BootOrder uint
+	BootOrder uint `json:"bootOrder,omitempty"`
 }
 
 // check returns every fault of s, as Problems.
