@@ -67,7 +67,7 @@ func (c *Cleaner) Remove(ctx context.Context, machine Machine, opts CallOptions)
 	if err := validate(machine); err != nil {
 		return Result{}, err
 	}
-	return c.call(ctx, opts, func(s State) Step { return c.planner.remove(s, machine) })
+	return c.call(ctx, opts, func(s State) Step { return c.planner.remove(s, machine) }, &machine)
 }
 
 // Sweep removes at most one stale member, as [Planner.Sweep] decides. Call it again after
@@ -81,7 +81,7 @@ func (c *Cleaner) Sweep(ctx context.Context, machines []Machine, opts CallOption
 	if len(machines) == 0 {
 		return c.schedule(resultOf(noMachines(), State{})), nil
 	}
-	r, err := c.call(ctx, opts, func(s State) Step { return c.planner.sweep(s, machines) })
+	r, err := c.call(ctx, opts, func(s State) Step { return c.planner.sweep(s, machines) }, nil)
 	if r.Done() && r.Member.ID != 0 {
 		r.RetryAfter = c.pause(retryAfter) // there may be another
 	}
@@ -99,7 +99,8 @@ func (c *Cleaner) lock(ctx context.Context) error {
 
 func (c *Cleaner) unlock() { <-c.turn }
 
-func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) Step) (Result, error) {
+// call runs a plan. doomed is the machine that a caller who gives up would destroy, if any.
+func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) Step, doomed *Machine) (Result, error) {
 	if err := c.lock(ctx); err != nil {
 		return Result{}, err
 	}
@@ -110,7 +111,7 @@ func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) S
 		return Result{}, err
 	}
 	now := time.Now()
-	if r.Reason.guardsQuorum() {
+	if r.Reason.guardsQuorum() || doomed != nil && c.planner.needed(*doomed, r) {
 		c.guarded = now
 	}
 	r.GiveUp = (r.Outcome == Retry || r.Outcome == Refused) &&

@@ -65,6 +65,10 @@ var (
 	ErrRejected = errors.New("etcd rejected the change")
 )
 
+// ErrRunning marks a failed [Client.Probe] of a member that its peers still hear from. Such a member
+// does not count towards quorum, and is never swept.
+var ErrRunning = errors.New("it cannot be reached, but its peers hear from it")
+
 // A Client reaches one etcd cluster. It must be safe for concurrent use, and return when its context ends.
 type Client interface {
 	// Members returns the list of any member that answers. It needs no quorum, so it may be out of date.

@@ -174,7 +174,7 @@ func (h *history) record(s *State, began time.Time, grace time.Duration) {
 		m := &s.Members[i]
 		m.Leaving = m.ID == h.leaving && s.Time.Sub(h.asked) < leavingFor
 		// Without quorum every probe fails, and that is no member's own fault.
-		if m.Healthy || m.ID == s.Leader || !s.hasQuorum() {
+		if m.Healthy || m.ID == s.Leader || errors.Is(m.Err, ErrRunning) || !s.hasQuorum() {
 			continue
 		}
 		f, found := h.failing[m.ID]

@@ -1,6 +1,9 @@
 package etcdclean
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // An Outcome is how a call ended.
 type Outcome string
@@ -58,4 +61,15 @@ func (r Reason) guardsQuorum() bool {
 		return true
 	}
 	return false
+}
+
+// needed reports whether quorum may rest on a machine whose member is still listed. Stopping a voter
+// costs more than removing it, since it goes on counting towards the majority.
+func (p Planner) needed(machine Machine, r Result) bool {
+	all, _ := r.State.voters(0)
+	return !r.Done() && slices.ContainsFunc(r.State.Members, func(m MemberState) bool {
+		its := m.ID == r.Member.ID || r.Member.ID == 0 && p.Distribution.compare(machine, m.Member) != differs
+		_, healthy := r.State.voters(m.ID)
+		return its && !m.Learner && healthy < majority(all)
+	})
 }

@@ -100,3 +100,21 @@ func TestTheGracePeriodStartsAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestASweepSparesAMemberThatItsPeersHear(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		w.probe = func(ctx context.Context, m etcdclean.Member) (etcdclean.Status, error) {
+			if m.ID == id(3) {
+				return etcdclean.Status{}, etcdclean.ErrRunning
+			}
+			return w.Probe(ctx, m)
+		}
+		w.expect(w.sweepUntil(etcdclean.CallOptions{}, machines[:2]), etcdclean.Retry, etcdclean.ReasonRunning)
+		w.expect(w.removeMachine(2), etcdclean.Refused, etcdclean.ReasonWouldLoseQuorum)
+
+		// Its grace period begins only when it falls silent.
+		w.probe = w.Probe
+		w.SetHealth(id(3), etcdcleantest.Crashed)
+		w.expect(w.sweep(machines[:2]), etcdclean.Retry, etcdclean.ReasonGrace)
+	})
+}

@@ -32,6 +32,8 @@ type Config struct {
 type Client struct {
 	// routes lists the ways to a member, or to any member if m is nil.
 	routes func(ctx context.Context, m *etcdclean.Member) ([]route, error)
+	// heard, if set, reports whether other members still hear from one that no route reaches.
+	heard func(ctx context.Context, m etcdclean.Member) bool
 	// known is the last member list, for when the configured endpoints have all been replaced.
 	known atomic.Pointer[[]etcdclean.Member]
 }
@@ -173,7 +175,7 @@ func (c *conn) members(ctx context.Context) ([]etcdclean.Member, error) {
 
 // Probe implements [etcdclean.Client].
 func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Status, error) {
-	conn, err := c.connect(ctx, m)
+	conn, err := c.connectOrExcuse(ctx, m)
 	if err != nil {
 		return etcdclean.Status{}, err
 	}
@@ -192,6 +194,8 @@ func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Statu
 	if status.Members, err = conn.members(ctx); err != nil {
 		return etcdclean.Status{}, err
 	}
+	// This list is up to date. That of Members may lack the only members that outlast a removal.
+	c.known.Store(new(slices.Clone(status.Members)))
 	return status, nil
 }
 

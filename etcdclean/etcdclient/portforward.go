@@ -39,42 +39,54 @@ type PortForwardConfig struct {
 }
 
 // NewPortForward returns a Client that reaches each member through its own pod, by WebSocket or,
-// failing that, SPDY. A member with no pod, or whose kubelet is down, fails its probe. It does no I/O.
+// failing that, SPDY. A member with no pod, or whose kubelet is down, fails its probe, with
+// [etcdclean.ErrRunning] if the metrics of another show that it still runs. It does no I/O.
 func NewPortForward(config PortForwardConfig) (*Client, error) {
 	if config.CA == nil {
 		return nil, errors.New("etcdclient: port-forward needs the etcd CA")
 	}
-	f := forwarder{issuer: newIssuer(config.CA), port: strconv.Itoa(int(cmp.Or(config.Port, 2379)))}
-	if config.LoadREST != nil {
-		if config.REST != nil {
-			return nil, errors.New("etcdclient: give REST or LoadREST, not both")
-		}
-		return &Client{routes: func(ctx context.Context, m *etcdclean.Member) ([]route, error) { return f.reloaded(ctx, config, m) }}, nil
-	}
-	var err error
-	if f.pods, err = reach.NewPods(config.REST, config.Namespace, config.Selector); err != nil {
+	issuer, port := newIssuer(config.CA), strconv.Itoa(int(cmp.Or(config.Port, 2379)))
+	pods, err := config.pods()
+	if err != nil {
 		return nil, fmt.Errorf("etcdclient: %w", err)
 	}
-	return &Client{routes: f.routes}, nil
+	return &Client{
+		routes: func(ctx context.Context, m *etcdclean.Member) ([]route, error) {
+			current, err := pods(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return (&forwarder{pods: current, issuer: issuer, port: port}).routes(ctx, m)
+		},
+		heard: func(ctx context.Context, m etcdclean.Member) bool {
+			current, err := pods(ctx)
+			return err == nil && (&forwarder{pods: current, port: metricsPort}).heard(ctx, m)
+		},
+	}, nil
+}
+
+// pods returns the way to the pods that each operation is to use.
+func (c PortForwardConfig) pods() (func(context.Context) (*reach.Pods, error), error) {
+	if c.LoadREST == nil {
+		pods, err := reach.NewPods(c.REST, c.Namespace, c.Selector)
+		return func(context.Context) (*reach.Pods, error) { return pods, nil }, err
+	}
+	if c.REST != nil {
+		return nil, errors.New("give REST or LoadREST, not both")
+	}
+	return func(ctx context.Context) (*reach.Pods, error) {
+		workload, err := c.LoadREST(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return reach.NewPods(workload, c.Namespace, c.Selector)
+	}, nil
 }
 
 type forwarder struct {
 	pods   *reach.Pods
 	issuer *issuer
 	port   string
-}
-
-// reloaded is routes, through the API server as config.LoadREST now gives it.
-func (f *forwarder) reloaded(ctx context.Context, config PortForwardConfig, m *etcdclean.Member) ([]route, error) {
-	workload, err := config.LoadREST(ctx)
-	if err != nil {
-		return nil, err
-	}
-	pods, err := reach.NewPods(workload, config.Namespace, config.Selector)
-	if err != nil {
-		return nil, err
-	}
-	return (&forwarder{pods: pods, issuer: f.issuer, port: f.port}).routes(ctx, m)
 }
 
 func (f *forwarder) routes(ctx context.Context, m *etcdclean.Member) ([]route, error) {

@@ -74,7 +74,8 @@ func learnerTarget(r *rig) {
 func leaderTarget(r *rig) {
 	target := r.Leader()
 	r.spy.beforeRemove = func(etcdclean.Member) {
-		if len(r.spy.moves) == 0 && r.Leader() == target {
+		// By what the Cleaner was told, since an election can come at any time.
+		if etcdclean.ID(r.spy.leader.Load()) == target.ID {
 			r.t.Errorf("the leader is being removed before it has handed over")
 		}
 	}
@@ -88,6 +89,7 @@ func leaderTarget(r *rig) {
 func lateCommit(r *rig) {
 	target := r.Followers()[0]
 	target.Crash()
+	r.Write() // in case it had just been elected
 	var hung []*etcdcluster.Member
 	r.spy.beforeRemove = func(via etcdclean.Member) {
 		for _, m := range r.Voters() {
@@ -104,7 +106,7 @@ func lateCommit(r *rig) {
 			m.Resume()
 		}
 		hung = nil
-		if result.Outcome == etcdclean.Absent && unconfirmed {
+		if result.Done() && unconfirmed {
 			return nil // it committed later still
 		}
 		if result.Done() {
@@ -133,6 +135,8 @@ func lateCommit(r *rig) {
 func healthyTargetBesideHungMember(r *rig) {
 	followers := r.Followers()
 	hung, target := followers[:r.Size/2], followers[r.Size/2]
+	// Each has then applied the last change of members, so any can be asked for the list afterwards.
+	r.healthy(r.Voters()...)
 	for _, m := range hung {
 		m.Hang()
 	}

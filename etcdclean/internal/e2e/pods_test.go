@@ -3,11 +3,13 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,7 +101,8 @@ func (w way) removes(t *testing.T, server *apiserver.Server) {
 	// Its pod stays behind, still marked ready.
 	leaderTarget(r)
 
-	if got := seen.list(); !slices.Equal(got, []string{w.protocol}) {
+	// A WebSocket that fails for a passing reason rightly falls back to SPDY.
+	if got := seen.list(); !slices.Contains(got, w.protocol) || w.protocol != "websocket" && len(got) > 1 {
 		t.Errorf("streams were opened with %q, want %s", got, w.protocol)
 	}
 }
@@ -118,16 +121,46 @@ func (w way) survivesFaults(t *testing.T, server *apiserver.Server) {
 	if w.subresource == "exec" {
 		r.healthy(first, second, third)
 	} else {
-		r.healthy(second, third)
+		r.spares(first)
+	}
+	kubelets.Delete(first)
+	if w.subresource == "portforward" {
+		r.spares(first)
 	}
 
 	first.Crash()
-	kubelets.Delete(first)
 	r.sweep(first)
 
 	kubelets.Stop(second)
 	second.Crash()
 	r.refuses(second, etcdclean.ReasonQuorumLost)
+}
+
+// spares waits until a member that cannot be probed is known to run, and checks that no sweep would take it.
+func (r *rig) spares(m *etcdcluster.Member) {
+	r.t.Helper()
+	var others []etcdclean.Machine
+	for _, voter := range r.Voters() {
+		if voter != m {
+			others = append(others, voter.Machine())
+		}
+	}
+	r.eventually("word that "+m.Name+" runs", func() error {
+		state, err := r.cleaner.Observe(r.t.Context())
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(state.Members, func(listed etcdclean.MemberState) bool { return listed.ID == m.ID })
+		if i < 0 || !errors.Is(state.Members[i].Err, etcdclean.ErrRunning) {
+			return fmt.Errorf("the members are %+v", state.Members)
+		}
+		state.Members[i].FailingFor = time.Hour
+		step, err := etcdclean.Planner{Distribution: r.Distribution}.Sweep(state, others)
+		if step.Action == etcdclean.RemoveMember {
+			r.t.Fatalf("got %s", step)
+		}
+		return err
+	})
 }
 
 func (w way) explainsBadSettings(t *testing.T, server *apiserver.Server) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,9 +63,18 @@ type spy struct {
 	etcdclean.Client
 	moves, removals []change
 	beforeRemove    func(via etcdclean.Member)
+	leader          atomic.Uint64 // as the last voter to pass a probe saw it
 }
 
 type change struct{ via, id etcdclean.ID }
+
+func (s *spy) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Status, error) {
+	status, err := s.Client.Probe(ctx, m)
+	if err == nil && !m.Learner {
+		s.leader.Store(uint64(status.Leader))
+	}
+	return status, err
+}
 
 func (s *spy) MoveLeader(ctx context.Context, leader etcdclean.Member, to etcdclean.ID) error {
 	s.moves = append(s.moves, change{leader.ID, to})

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -45,8 +44,7 @@ func Start(t testing.TB, opts Options) *Cluster {
 	if opts.Release.Dir == "" {
 		opts.Release = Current(t)
 	}
-	// With addresses of its own, a cluster does not race other tests for ports.
-	c := &Cluster{Options: opts, CA: NewCA(t), t: t, dir: t.TempDir(), subnet: fmt.Sprintf("127.%d.%d", 1+rand.N(250), rand.N(256))}
+	c := &Cluster{Options: opts, CA: NewCA(t), t: t, dir: t.TempDir(), subnet: claimSubnet(t)}
 	c.Client = c.CA.Issue(t)
 	t.Cleanup(c.stop)
 

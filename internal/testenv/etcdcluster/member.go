@@ -14,7 +14,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/providerkit/providerkit/etcdclean"
-	"github.com/providerkit/providerkit/internal/testenv"
 )
 
 // A Member is an etcd process on a loopback address of its own, or an entry that never started.
@@ -24,6 +23,7 @@ type Member struct {
 	Name               string // in etcd, by the distribution's rule
 	IP                 string
 	ClientURL, PeerURL string
+	MetricsURL         string
 	Learner            bool
 
 	cluster *Cluster
@@ -40,14 +40,8 @@ func (c *Cluster) newMember(node string) *Member {
 	if c.Distribution != etcdclean.Kubeadm {
 		m.Name = fmt.Sprintf("%s-%08x", node, 0x5eed0000+c.hosts)
 	}
-	for _, u := range []*string{&m.ClientURL, &m.PeerURL} {
-		l, err := net.Listen("tcp", m.IP+":0")
-		if err != nil {
-			testenv.Missing(c.t, "all of 127.0.0.0/8 on the loopback interface")
-		}
-		defer l.Close()
-		*u = "https://" + l.Addr().String()
-	}
+	m.ClientURL, m.PeerURL = "https://"+net.JoinHostPort(m.IP, clientPort), "https://"+net.JoinHostPort(m.IP, peerPort)
+	m.MetricsURL = "http://" + net.JoinHostPort(m.IP, metricsPort)
 	return m
 }
 
@@ -65,7 +59,7 @@ func (m *Member) start(initialCluster []string, state string) {
 		"--listen-peer-urls=" + m.PeerURL, "--initial-advertise-peer-urls=" + m.PeerURL,
 		"--initial-cluster=" + strings.Join(initialCluster, ","), "--initial-cluster-state=" + state,
 		"--heartbeat-interval=300", "--election-timeout=3000", "--pre-vote",
-		"--enable-grpc-gateway=false", "--logger=zap", "--log-level=warn",
+		"--listen-metrics-urls=" + m.MetricsURL, "--enable-grpc-gateway=false", "--logger=zap", "--log-level=warn",
 	}
 	for _, side := range []string{"--", "--peer-"} {
 		args = append(args, side+"client-cert-auth", side+"trusted-ca-file="+c.CA.CertFile,

@@ -30,7 +30,7 @@ func Eventually(t testing.TB, what string, try func() error) {
 }
 
 // More clusters than this starve one another when the machine is busy.
-var slots = make(chan struct{}, 8)
+var slots = make(chan struct{}, 3)
 
 // Together runs subtests several at once. They mostly wait, and t.Parallel would run only one for each core.
 func Together(t *testing.T, tests map[string]func(*testing.T)) {

@@ -1,7 +1,7 @@
 // Package etcdkubelet puts the members of a real etcd cluster behind a real kube-apiserver, as pods.
 //
 // It stands in for the kubelet and container runtime alone. It speaks their SPDY protocols, forwards
-// port 2379 to the member, and runs the real etcdctl with the container's paths mapped to the test's files.
+// ports 2379 and 2381 to the member, and runs the real etcdctl with the container's paths mapped to the test's files.
 package etcdkubelet
 
 import (

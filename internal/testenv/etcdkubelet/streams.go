@@ -70,13 +70,15 @@ func (k *kubelet) serve(w http.ResponseWriter, r *http.Request, protocol string,
 func (k *kubelet) portForward(w http.ResponseWriter, r *http.Request) {
 	k.serve(w, r, "portforward.k8s.io", 2, func(ctx context.Context, streams map[string]httpstream.Stream) {
 		data, problems := streams[corev1.StreamTypeData], streams[corev1.StreamTypeError]
-		if port := data.Headers().Get(corev1.PortHeader); port != "2379" {
+		port := data.Headers().Get(corev1.PortHeader)
+		_, address, listens := strings.Cut(map[string]string{"2379": k.member.ClientURL, "2381": k.member.MetricsURL}[port], "://")
+		if !listens {
 			_, _ = fmt.Fprintf(problems, "error forwarding port %s: connection refused", port)
 			return
 		}
-		etcd, err := net.Dial("tcp", strings.TrimPrefix(k.member.ClientURL, "https://"))
+		etcd, err := net.Dial("tcp", address)
 		if err != nil {
-			_, _ = fmt.Fprintf(problems, "error forwarding port 2379: %v", err)
+			_, _ = fmt.Fprintf(problems, "error forwarding port %s: %v", port, err)
 			return
 		}
 		context.AfterFunc(ctx, func() { _ = etcd.Close() })
