@@ -1,0 +1,270 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kube"
+	"github.com/providerkit/providerkit/instances/nodeinit"
+	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/netconfig"
+)
+
+const (
+	finalizer          = "infrastructure.cluster.x-k8s.io/kitmachine"
+	skipEtcdAnnotation = "infrastructure.cluster.x-k8s.io/skip-etcd-removal"
+
+	conditionNode = "NodeInitialized"
+	conditionEtcd = "EtcdMemberRemoved"
+	reasonGaveUp  = "GaveUp"
+
+	nodeTimeout = 15 * time.Second
+)
+
+// A reconciler takes KitMachines up and down. It can be killed after any write.
+type reconciler struct {
+	options
+	// client must not cache: a stale providerID would remake a lost VM, and a stale pause would race a move.
+	client client.Client
+	core   corev1client.CoreV1Interface
+
+	provisioner func(KitMachineSpec) (*provision.Provisioner, error)
+	pools       *pools
+	cleaners    *cleaners
+}
+
+// Reconcile runs one pass, and writes the status that it observed even if it failed.
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	s, err := r.load(ctx, req.NamespacedName)
+	if err != nil || s.KitMachine == nil {
+		return ctrl.Result{}, err
+	}
+	before := s.DeepCopy()
+	after, err := r.pass(ctx, s)
+	if !equality.Semantic.DeepEqual(before.Status, s.Status) {
+		changed := before.DeepCopy()
+		changed.Status = s.Status
+		err = errors.Join(err, client.IgnoreNotFound(r.client.Status().Patch(ctx, changed, client.MergeFrom(before))))
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+func (r *reconciler) pass(ctx context.Context, s scope) (time.Duration, error) {
+	if s.paused() {
+		s.set(clusterv1.PausedCondition, metav1.ConditionTrue, clusterv1.PausedReason, "")
+		return 0, nil
+	}
+	s.set(clusterv1.PausedCondition, metav1.ConditionFalse, clusterv1.NotPausedReason, "")
+	deleting := !s.DeletionTimestamp.IsZero()
+	if deleting && !controllerutil.ContainsFinalizer(s, finalizer) {
+		return 0, nil
+	}
+	if !deleting && (s.machine == nil || s.cluster == nil) {
+		s.set(provision.ConditionReady, metav1.ConditionFalse, provision.ReasonWaiting, "waiting for its Machine and Cluster")
+		return 0, nil
+	}
+
+	vm, errVM := r.provisioner(s.Spec)
+	pool, errPool := r.pools.open(s.KitMachine, s.clusterName(), r.mark(s))
+	if err := errors.Join(errVM, errPool); err != nil {
+		s.set(provision.ConditionReady, metav1.ConditionFalse, provision.ReasonInvalidSpec, err.Error())
+		return 0, err
+	}
+	vm.Poll = r.poll
+	want := provision.Machine{Name: s.Name, Owner: r.mark(s), ProviderID: s.Spec.ProviderID}
+	if deleting {
+		return r.down(ctx, s, vm, want, pool)
+	}
+	// The address is reserved only by a pass that needs boot data, so an adopted VM takes none.
+	want.BootData = func(ctx context.Context) (cloudinit.Data, error) { return r.bootData(ctx, s, pool) }
+	return r.up(ctx, s, vm, want)
+}
+
+// mark names the machine to the platform and the pool. It has no UID, which clusterctl move would change.
+func (r *reconciler) mark(s scope) string { return r.installation + "/" + s.Namespace + "/" + s.Name }
+
+func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner, want provision.Machine) (time.Duration, error) {
+	if err := r.save(ctx, s, func(m *KitMachine) { controllerutil.AddFinalizer(m, finalizer) }); err != nil {
+		return 0, err
+	}
+	result, errEnsure := vm.Ensure(ctx, want)
+	if err := r.save(ctx, s, func(m *KitMachine) { m.Spec.ProviderID = result.ProviderID }); err != nil {
+		return 0, errors.Join(errEnsure, err)
+	}
+	result.SetConditions(&s.Status.Conditions, s.Generation)
+	// The Machine gets a providerID only once this was true, and keeps it through a move.
+	if result.Ready || (result.ProviderID != "" && result.ProviderID == s.machine.Spec.ProviderID) {
+		s.Status.Initialization.Provisioned = true
+	}
+	if !result.Ready {
+		// The last addresses stay: they help to find the etcd member of a VM that is gone.
+		s.set(conditionNode, metav1.ConditionUnknown, provision.ReasonWaiting, "waiting for the VM")
+		return result.RequeueAfter, errEnsure
+	}
+	s.Status.Addresses = nil
+	for _, a := range result.Addresses {
+		s.Status.Addresses = append(s.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Role), Address: a.IP.String()})
+	}
+
+	switch node, err := r.initNode(ctx, s, *result.Instance); {
+	case err != nil: // as it is until the first control-plane machine serves
+		s.set(conditionNode, metav1.ConditionFalse, "Failed", err.Error())
+	case !node.Done():
+		s.set(conditionNode, metav1.ConditionFalse, string(node.State), node.Message)
+	default:
+		s.set(conditionNode, metav1.ConditionTrue, conditionNode, "")
+		return result.RequeueAfter, nil
+	}
+	return r.poll, nil
+}
+
+func (r *reconciler) bootData(ctx context.Context, s scope, pool holding) (cloudinit.Data, error) {
+	if done := s.cluster.Status.Initialization.InfrastructureProvisioned; done == nil || !*done {
+		return cloudinit.Data{}, errors.New("waiting for the Cluster's infrastructure")
+	}
+	name := s.machine.Spec.Bootstrap.DataSecretName
+	if name == nil {
+		return cloudinit.Data{}, errors.New("waiting for the Machine's bootstrap Secret")
+	}
+	secret, err := r.core.Secrets(s.Namespace).Get(ctx, *name, metav1.GetOptions{})
+	if err != nil {
+		return cloudinit.Data{}, err
+	}
+	data := cloudinit.Data{Bootstrap: secret.Data["value"], Format: cloudinit.Format(secret.Data["format"]), Hostname: s.Name}
+	if len(data.Bootstrap) == 0 {
+		return cloudinit.Data{}, fmt.Errorf("the bootstrap Secret %s has nothing under \"value\"", *name)
+	}
+	if pool.Allocator == nil {
+		return data, nil
+	}
+	dns := make([]netip.Addr, len(s.Spec.DNS))
+	for i, server := range s.Spec.DNS {
+		if dns[i], err = netip.ParseAddr(server); err != nil {
+			return cloudinit.Data{}, fmt.Errorf("spec.dns: %w", err)
+		}
+	}
+	lease, err := pool.Reserve(ctx, ipam.Request{Owner: pool.owner})
+	if err != nil {
+		return cloudinit.Data{}, fmt.Errorf("%s: %w", ipam.Reason(err), err)
+	}
+	data.Network = netconfig.Static(lease.Address, lease.Gateway, dns...)
+	return data, nil
+}
+
+func (r *reconciler) initNode(ctx context.Context, s scope, vm instances.Instance) (nodeinit.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
+	defer cancel()
+	config, err := kube.WorkloadConfig(ctx, r.core.Secrets(s.Namespace), s.cluster.Name)
+	if err != nil {
+		return nodeinit.Result{}, err
+	}
+	workload, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nodeinit.Result{}, err
+	}
+	return nodeinit.Initialize(ctx, workload.Nodes(), vm, nodeinit.Options{Topology: true})
+}
+
+// down keeps this order: a member outlasting its VM costs quorum, and a VM outlasting its lease shares an address.
+func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisioner, want provision.Machine, pool holding) (time.Duration, error) {
+	meta.RemoveStatusCondition(&s.Status.Conditions, conditionNode)
+	if s.clusterGoing() {
+		r.cleaners.forget(client.ObjectKey{Namespace: s.Namespace, Name: s.clusterName()})
+	} else if s.mayBeEtcdMember() {
+		if after, err := r.leaveEtcd(ctx, s); after > 0 || err != nil {
+			s.deleting("WaitingForEtcd", "waiting for the etcd member's removal; see the condition "+conditionEtcd)
+			return after, err
+		}
+	}
+
+	deletion, err := vm.Delete(ctx, want)
+	deletion.SetConditions(&s.Status.Conditions, s.Generation)
+	if !deletion.Done {
+		return deletion.RequeueAfter, err
+	}
+
+	if pool.Allocator != nil {
+		if err := pool.Release(ctx, pool.owner); err != nil {
+			s.deleting(ipam.Reason(err), "releasing the address: "+err.Error())
+			if errors.Is(err, ipam.ErrPending) {
+				return r.poll, nil
+			}
+			return 0, err
+		}
+	}
+	return 0, r.save(ctx, s, func(m *KitMachine) { controllerutil.RemoveFinalizer(m, finalizer) })
+}
+
+// leaveEtcd returns how long to wait, or zero if the VM may go. Its condition is Unknown while the obstacle
+// should pass by itself, and the timeout runs only then: a refusal waits for a person.
+func (r *reconciler) leaveEtcd(ctx context.Context, s scope) (time.Duration, error) {
+	var opts etcdclean.CallOptions
+	switch last := meta.FindStatusCondition(s.Status.Conditions, conditionEtcd); {
+	case last == nil:
+	case last.Status == metav1.ConditionTrue || last.Reason == reasonGaveUp:
+		return 0, nil
+	case last.Status == metav1.ConditionUnknown:
+		opts.Deadline = last.LastTransitionTime.Add(r.etcdTimeout)
+	}
+	cleaner, err := r.cleaners.of(client.ObjectKeyFromObject(s.cluster))
+	if err != nil {
+		return 0, err
+	}
+	member := etcdclean.Machine{NodeName: s.Name}
+	if s.machine != nil {
+		member.NodeName = cmp.Or(s.machine.Status.NodeRef.Name, s.Name)
+	}
+	for _, a := range s.Status.Addresses {
+		member.Addresses = append(member.Addresses, a.Address)
+	}
+
+	switch result, err := cleaner.Remove(ctx, member, opts); {
+	case err != nil:
+		return 0, err
+	case result.Done():
+		s.set(conditionEtcd, metav1.ConditionTrue, string(result.Outcome), result.Message)
+	case result.Outcome == etcdclean.Refused:
+		s.set(conditionEtcd, metav1.ConditionFalse, string(result.Reason), result.Message+"; to destroy the VM regardless, add the annotation "+skipEtcdAnnotation)
+		return result.RetryAfter, nil
+	case result.GiveUp:
+		ctrl.LoggerFrom(ctx).Info("Destroying a VM whose etcd member may remain", "node", member.NodeName, "cause", result.Message)
+		s.set(conditionEtcd, metav1.ConditionFalse, reasonGaveUp, result.Message)
+	default:
+		s.set(conditionEtcd, metav1.ConditionUnknown, string(result.Reason), result.Message)
+		return result.RetryAfter, nil
+	}
+	return 0, nil
+}
+
+// save writes an edit of the metadata or spec, if it changes anything, and leaves the pass's status alone.
+func (r *reconciler) save(ctx context.Context, s scope, edit func(*KitMachine)) error {
+	edited := s.DeepCopy()
+	if edit(edited); equality.Semantic.DeepEqual(s.KitMachine, edited) {
+		return nil
+	}
+	if err := r.client.Patch(ctx, edited, client.MergeFromWithOptions(s.KitMachine, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	s.ObjectMeta, s.Spec = edited.ObjectMeta, edited.Spec
+	return nil
+}
