@@ -28,7 +28,7 @@ func newMetrics() *cloudMetrics {
 		}, []string{"reason"}),
 		deletions: metrics.NewCounterVec(&metrics.CounterOpts{
 			Name: "providerkit_node_deletions_total",
-			Help: "Nodes whose VM was proved gone, by whether the deletion was allowed or only reported.",
+			Help: "Nodes whose VM was proved gone, by whether the deletion was allowed or skipped.",
 		}, []string{"action"}),
 	}
 }
