@@ -17,7 +17,8 @@ type Driver interface {
 	// Info describes the driver. It does no I/O, and always gives the same answer.
 	Info() Info
 
-	// List returns every VM in the configured scopes. A list known to be partial is an error.
+	// List returns every VM in the configured scopes. A list known to be partial is an error,
+	// unless all that it lacks is a scope over which Find fails.
 	List(ctx context.Context) ([]Instance, error)
 
 	// Find searches afresh for the VM of one Node, and returns every VM that could be it: by the

@@ -76,6 +76,14 @@ func (e *endpoint) canCount() bool {
 	return counter && (!last.recent(time.Now()) || errors.Is(last.err, context.DeadlineExceeded))
 }
 
+// listingIsBroken reports whether listings keep failing, so that between tries searches must do.
+func (e *endpoint) listingIsBroken() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	last := e.breaker.byKey[readKey{method: methodList}]
+	return last.count >= 3 && time.Now().Before(last.until)
+}
+
 // start begins r in the background. It returns instead a read of that key that is under way, or one
 // that serves n and that another caller has begun since this one chose r.
 func (e *endpoint) start(ctx context.Context, r *read, n Node, d demand) (*read, error) {

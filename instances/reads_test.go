@@ -129,6 +129,24 @@ func TestFirstListingIsWaitedForLonger(t *testing.T) {
 	}
 }
 
+func TestSearchesStandInForAListingThatKeepsFailing(t *testing.T) {
+	h := newHooked()
+	h.list = func([]instances.Instance) []instances.Instance { panic("one VM that the SDK cannot decode") }
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		var nodes []instances.Node
+		for i := range 50 {
+			nodes = append(nodes, w.unclaimed(w.addOn(h.Fake, fmt.Sprint("n-", i))))
+		}
+		for range 4 {
+			w.refresh(nodes)
+			time.Sleep(3 * time.Second)
+		}
+		if failed, _ := w.refresh(nodes); failed > 0 {
+			w.Errorf("%d Nodes still fail", failed)
+		}
+	}, h)
+}
+
 func TestSlowPlatformIsWaitedForOnceItHasProvedHealthy(t *testing.T) {
 	inWorld(t, instances.Info{AlwaysList: true}, defaults, func(w *world) {
 		nodes := w.addMany(50)

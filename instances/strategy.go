@@ -66,6 +66,9 @@ func (inv *Inventory) method(t target, n Node, d demand, nodes []Node) method {
 	if t.info.AlwaysList {
 		return methodList
 	}
+	if t.listingIsBroken() {
+		return methodFind
+	}
 	wanted := 0
 	for _, other := range nodes {
 		if sameLoop(n, other) && inv.routesTo(other, t.endpoint) && t.usable(other, d) == nil {

@@ -37,7 +37,10 @@ func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, er
 		return true, nil
 	}
 	switch {
+	case errors.Is(err, instances.ErrPending):
+		return true, err
 	case err != nil:
+		cl.notices.raise(ctx, node, lifecycleLoop, reasonPlatformError, "the Node is kept: "+err.Error())
 		return true, err
 	case !gone:
 		cl.notices.clear(node, lifecycleLoop)

@@ -32,6 +32,7 @@ func TestOutageIsSurvivedStoppedIsTaintedDestroyedIsDeleted(t *testing.T) {
 		if r.node("stopped") == nil || r.node("destroyed") == nil {
 			r.Fatal("a Node was deleted during the outage")
 		}
+		r.wantOneEvent("destroyed", "PlatformError")
 
 		r.fake.Faults().Clear()
 		time.Sleep(time.Minute)
