@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -102,7 +103,8 @@ func twentyMachines(w *world) {
 			}
 			return nil
 		})
-		if node := w.node(m.Name); node.Spec.ProviderID != m.Spec.ProviderID || node.Status.Addresses[0].Address != address(&m) {
+		internal := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address(&m)}
+		if node := w.node(m.Name); node.Spec.ProviderID != m.Spec.ProviderID || !slices.Contains(node.Status.Addresses, internal) {
 			w.Errorf("%s: the CCM says %q and %v, the controller %q and %v", m.Name, node.Spec.ProviderID, node.Status.Addresses, m.Spec.ProviderID, m.Status.Addresses)
 		}
 	}
