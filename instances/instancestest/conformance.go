@@ -195,7 +195,7 @@ func testForeignAndMalformed(t *testing.T, p Platform) {
 func testOutageIsUnknown(t *testing.T, p Platform) {
 	n, _ := addVM(t, p)
 	r := newRig(t, p)
-	for _, fault := range []Fault{Unavailable, Throttled, RouteNotFound, ClosedConnection} {
+	for _, fault := range []Fault{Unavailable, Throttled, RouteNotFound, EmptyReply, ClosedConnection} {
 		r.awaitFound(n)
 		p.Faults().Fail(fault)
 		if _, err := r.lookup(n); err == nil || isMiss(err) {

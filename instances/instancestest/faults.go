@@ -17,7 +17,8 @@ type Fault string
 const (
 	Unavailable      Fault = "503"
 	Throttled        Fault = "429"
-	RouteNotFound    Fault = "404" // as from a proxy, or for an API version that is not served
+	RouteNotFound    Fault = "404"         // as from a proxy, or for an API version that is not served
+	EmptyReply       Fault = "200 with {}" // as from a gateway that has lost its backend
 	ClosedConnection Fault = "closed connection"
 	LostSession      Fault = "lost session" // every session ends just before the request is served
 	Hang             Fault = "hang"         // until the client gives up, or the fault is cleared
@@ -147,6 +148,9 @@ func (f *Faults) Wrap(next http.Handler, endSessions func()) http.Handler {
 			http.Error(w, "too many requests", http.StatusTooManyRequests)
 		case RouteNotFound:
 			http.NotFound(w, r)
+		case EmptyReply:
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, "{}")
 		case ClosedConnection, Hang:
 			panic(http.ErrAbortHandler)
 		default:
