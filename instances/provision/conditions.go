@@ -122,8 +122,11 @@ func problemsIn(err error) []Problem {
 }
 
 // SetConditions writes the five conditions and [ConditionReady] into an object's status.
-// Transition times move only when a status does, and other conditions are kept.
+// Transition times move only when a status does, and other conditions are kept, but for a true [ConditionDeleting].
 func (r Result) SetConditions(status *[]metav1.Condition, generation int64) {
+	if meta.IsStatusConditionTrue(*status, ConditionDeleting) {
+		meta.RemoveStatusCondition(status, ConditionDeleting)
+	}
 	setAll(status, generation, conditions(r.Conditions).summary())
 	setAll(status, generation, r.Conditions...)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/providerkit/providerkit/instances"
 )
 
 // facts are all that a plan rests on.
@@ -46,6 +48,11 @@ func (f facts) identifies(vm VM) bool { return f.machine.ProviderID != "" && vm.
 
 func (f facts) running(step Step) bool {
 	return slices.ContainsFunc(f.seen.Tasks, func(t Task) bool { return t.Step == step && t.Failure == "" })
+}
+
+// halfMade reports whether vm may be the work of a creation that is still running.
+func (f facts) halfMade(vm VM) bool {
+	return f.running(StepCreate) && vm.Instance.State != instances.Running && (vm.New || f.machine.ProviderID == "")
 }
 
 // attempt says whether to start a step now, and what its condition is to say either way.

@@ -35,6 +35,9 @@ func planEnsure(f facts) plan {
 	switch {
 	case len(mine) > 1:
 		p.block(ReasonAmbiguous, "%s", ambiguity(mine))
+	case len(mine) == 1 && f.halfMade(mine[0]):
+		// No providerID yet: if the creation fails the VM goes, and the machine would be lost for good.
+		p.attempt(f, StepCreate, creating)
 	case len(mine) == 1:
 		p.vm = &mine[0]
 		p.advance(f, mine[0])
@@ -99,12 +102,8 @@ func (p *plan) advance(f facts, vm VM) {
 		p.block(problem.Reason, "%s", problem.Message)
 		return
 	}
-	switch {
-	case vm.Deleting || f.running(StepDestroy):
+	if vm.Deleting || f.running(StepDestroy) {
 		p.conditions.fail(ConditionCreated, ReasonBeingDeleted, "%s is being deleted", describe(vm))
-		return
-	case vm.New && vm.Instance.State != instances.Running && f.running(StepCreate):
-		p.attempt(f, StepCreate, creating)
 		return
 	}
 	p.conditions.pass(ConditionCreated)

@@ -51,9 +51,9 @@ type Machine struct {
 // A Result is the outcome of one pass of [Provisioner.Ensure].
 type Result struct {
 	// ProviderID is to be stored and passed back. It is the Machine's if that has one, and is otherwise
-	// empty until the VM exists, so it is always safe to assign.
+	// empty until the VM is made, so it is always safe to assign.
 	ProviderID string
-	// Instance is the machine's VM, or nil if this pass saw none.
+	// Instance is the machine's VM, or nil if this pass saw none that is fully made.
 	Instance *instances.Instance
 	// Addresses are those of a running VM that the driver's policy chooses.
 	Addresses []netconfig.NodeAddress

@@ -97,6 +97,20 @@ func TestOperatorsChanges(t *testing.T) {
 		r.machine(t, "backup").wantVMs(1)
 	})
 
+	t.Run("so is a copy that has taken the name", func(t *testing.T) {
+		m := r.machine(t, "replaced")
+		m.up()
+		must(t, r.RenameVM(m.Name, "retired"))
+		r.wait(r.vm("retired").Clone(t.Context(), r.folder("/DC0/vm"), m.Name, types.VirtualMachineCloneSpec{
+			Config: &types.VirtualMachineConfigSpec{ExtraConfig: r.read("retired").Config.ExtraConfig},
+		}))
+		for _, m.ProviderID = range []string{m.ProviderID, ""} {
+			m.down()
+			m.wantVMs(1)
+		}
+		r.machine(t, "retired").wantVMs(0)
+	})
+
 	t.Run("a twin with the same BIOS UUID holds deletion", func(t *testing.T) {
 		m := r.machine(t, "twin-1")
 		for _, name := range []string{"twin-1", "twin-2"} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
@@ -31,8 +32,8 @@ func (c call) observe(ctx context.Context) (seen provision.Observation, _ error)
 		return seen, err
 	}
 	var tasks []stepTask
-	// Once a VM has its boot data, its clone is long over, and the rest of vCenter is of no interest.
-	if !slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) && !s.NeedsBootData }) {
+	// Once a known VM has its boot data, its clone is long over, and the rest of vCenter is of no interest.
+	if key == "" || !slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) && !s.NeedsBootData }) {
 		if tasks, err = c.clones(ctx); err != nil {
 			return seen, err
 		}
@@ -59,6 +60,13 @@ func (c call) observe(ctx context.Context) (seen provision.Observation, _ error)
 
 func (c call) isOurs(s sighting) bool {
 	return s.Owner == c.machine.Owner || (s.Owner == "" && s.HasProviderID)
+}
+
+// isCopy reports whether a VM merely inherited the machine's mark: it has neither of its UUIDs. A new
+// clone gets the benefit of the doubt, in case vCenter gave it another instance UUID.
+func (c call) isCopy(s sighting, config *types.VirtualMachineConfigInfo) bool {
+	return s.Owner == c.machine.Owner && !s.HasProviderID && (c.machine.ProviderID != "" || !s.New) &&
+		config != nil && !strings.EqualFold(config.InstanceUuid, instanceUUID(c.machine.Owner))
 }
 
 // key returns the driver's key for the machine's providerID, or "".
@@ -92,7 +100,8 @@ func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (f
 		return nil, err
 	}
 	for _, s := range earlier {
-		if !has(found, s.Instance.Ref) {
+		// With no key, all came from the mark, and one that is missing now went with a failed clone.
+		if key != "" && !has(found, s.Instance.Ref) {
 			found = append(found, s)
 		}
 	}
@@ -167,6 +176,9 @@ func (c call) add(ctx context.Context, key string, found []sighting, target ref,
 	}
 	s := sighting{VM: describe(vm, *in, c.machine.Owner)}
 	s.HasProviderID = key != "" && hasKey(*in, key)
+	if c.isCopy(s, vm.Config) {
+		s.Owner = ""
+	}
 	s.tasks = lastTasks(s.VM, tasks)
 	return append(found, s), nil
 }

@@ -1,0 +1,33 @@
+package vsphereprovision
+
+import (
+	"testing"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/instances/vsphere"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/inventory"
+	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
+)
+
+func TestAVMThatAFailedCloneTookBackBetweenTwoReadsIsNotReported(t *testing.T) {
+	server, err := vspheretest.NewServer(vspheretest.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	driver, err := vsphere.New(server.Config())
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := provision.Machine{Name: "web", Owner: "test/default/web"}
+	earlier := []sighting{{VM: provision.VM{Instance: instances.Instance{Ref: "vm-9999"}, Owner: m.Owner, New: true}}}
+	var found []sighting
+	err = (&platform{reader: (*inventory.Reader)(driver)}).with(t.Context(), m, func(c call) (err error) {
+		found, err = c.everywhere(t.Context(), "", earlier)
+		return err
+	})
+	if err != nil || len(found) > 0 {
+		t.Errorf("got %+v, %v", found, err)
+	}
+}
