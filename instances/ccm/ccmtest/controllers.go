@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -33,14 +34,19 @@ type Controllers struct {
 // Start initialises cloud as the cloud-controller-manager does, and runs the controllers over it
 // until ctx is done or they are stopped.
 func (c *Cluster) Start(ctx context.Context, cloud cloudprovider.Interface, opts Options) (*Controllers, error) {
+	if cloud == nil || c.Client == nil {
+		return nil, errors.New("the controllers need a cloud provider and a client")
+	}
 	factory := informers.NewSharedInformerFactory(c.Client, 0)
 	nodes := factory.Core().V1().Nodes()
-	lifecycle, err := nodelifecycle.NewCloudNodeLifecycleController(nodes, c.Client, cloud, cmp.Or(opts.MonitorPeriod, 5*time.Second))
+	lifecycle, err := construct[nodelifecycle.CloudNodeLifecycleController](nodelifecycle.NewCloudNodeLifecycleController,
+		nodes, c.Client, cloud, cmp.Or(opts.MonitorPeriod, 5*time.Second))
 	if err != nil {
 		return nil, err
 	}
 	cs := &Controllers{factory: factory}
-	if cs.node, err = node.NewCloudNodeController(nodes, c.Client, cloud, cmp.Or(opts.RefreshPeriod, 5*time.Minute), 1, 1); err != nil {
+	cs.node, err = construct[node.CloudNodeController](node.NewCloudNodeController, nodes, c.Client, cloud, cmp.Or(opts.RefreshPeriod, 5*time.Minute))
+	if err != nil {
 		return nil, err
 	}
 
@@ -56,6 +62,23 @@ func (c *Cluster) Start(ctx context.Context, cloud cloudprovider.Interface, opts
 	cs.running.Go(func() { cs.node.RunWithContext(ctx, metrics) })
 	cs.running.Go(func() { lifecycle.Run(ctx, metrics) })
 	return cs, nil
+}
+
+// construct calls one of upstream's constructors with args, and with 1 for each worker count that
+// follows them. Each Kubernetes minor has another number of those, and importers choose the minor.
+func construct[T any](constructor any, args ...any) (*T, error) {
+	f := reflect.ValueOf(constructor)
+	in := make([]reflect.Value, f.Type().NumIn())
+	for i := range in {
+		if i < len(args) {
+			in[i] = reflect.ValueOf(args[i])
+		} else {
+			in[i] = reflect.ValueOf(1).Convert(f.Type().In(i))
+		}
+	}
+	out := f.Call(in)
+	err, _ := out[1].Interface().(error)
+	return out[0].Interface().(*T), err
 }
 
 // Refresh makes one pass over all Nodes' addresses now.
