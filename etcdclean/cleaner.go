@@ -71,7 +71,7 @@ func (c *Cleaner) Remove(ctx context.Context, machine Machine, opts CallOptions)
 }
 
 // Sweep removes at most one stale member, as [Planner.Sweep] decides. Call it again after
-// [Result.RetryAfter]: the grace period runs only while this Cleaner keeps seeing the member fail.
+// [Result.RequeueAfter]: the grace period runs only while this Cleaner keeps seeing the member fail.
 //
 // It fails only on bad input or when the context ends. Trouble with etcd is in the Result.
 func (c *Cleaner) Sweep(ctx context.Context, machines []Machine, opts CallOptions) (Result, error) {
@@ -83,7 +83,7 @@ func (c *Cleaner) Sweep(ctx context.Context, machines []Machine, opts CallOption
 	}
 	r, err := c.call(ctx, opts, func(s State) Step { return c.planner.sweep(s, machines) }, nil)
 	if r.Done() && r.Member.ID != 0 {
-		r.RetryAfter = c.pause(retryAfter) // there may be another
+		r.RequeueAfter = c.pause(retryAfter) // there may be another
 	}
 	return r, err
 }
@@ -123,14 +123,14 @@ func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) S
 func (c *Cleaner) schedule(r Result) Result {
 	switch r.Outcome {
 	case Retry:
-		r.RetryAfter = c.pause(retryAfter)
+		r.RequeueAfter = c.pause(retryAfter)
 	case Refused:
-		r.RetryAfter = c.pause(refusedAfter)
+		r.RequeueAfter = c.pause(refusedAfter)
 	}
 	return r
 }
 
-// pause keeps a caller who obeys RetryAfter inside the grace period.
+// pause keeps a caller who obeys RequeueAfter inside the grace period.
 func (c *Cleaner) pause(d time.Duration) time.Duration { return min(d, c.planner.grace()/2) }
 
 func (c *Cleaner) run(ctx context.Context, dryRun bool, plan func(State) Step) (Result, error) {

@@ -68,8 +68,8 @@ func (w *world) expect(r etcdclean.Result, outcome etcdclean.Outcome, reason etc
 	if r.Outcome != outcome || r.Reason != reason || !slices.Equal(w.Removed(), removed) {
 		w.t.Fatalf("got %s with %v removed; want %s (%s) with %v removed", r, w.Removed(), outcome, reason, removed)
 	}
-	if again := outcome == etcdclean.Retry || outcome == etcdclean.Refused; again && r.RetryAfter <= 0 {
-		w.t.Errorf("%s has no RetryAfter", r)
+	if again := outcome == etcdclean.Retry || outcome == etcdclean.Refused; again && r.RequeueAfter <= 0 {
+		w.t.Errorf("%s has no RequeueAfter", r)
 	}
 }
 

@@ -26,7 +26,7 @@ func ExampleCleaner_Remove() {
 	case result.Done() || result.GiveUp:
 		fmt.Println("destroy the VM:", result)
 	default:
-		fmt.Println("requeue after", result.RetryAfter, "because", result.Message)
+		fmt.Println("requeue after", result.RequeueAfter, "because", result.Message)
 	}
 	// Output:
 	// destroy the VM: Removed (Requested): member e7cd000000000001 (cp-1-0a1b2c3d) belongs to node "cp-1"; 2 of the 2 remaining voters are healthy

@@ -26,8 +26,8 @@ type Result struct {
 	State State
 	// Err is the [Client]'s error behind a Retry, if any.
 	Err error
-	// RetryAfter is when to call again. It is zero when there is no need.
-	RetryAfter time.Duration
+	// RequeueAfter is when to call again. It is zero when there is no need.
+	RequeueAfter time.Duration
 	// GiveUp says that the work is not done, but [CallOptions.Deadline] has passed. It stays false
 	// while etcd shows that quorum is at stake, and for a grace period after: destroying the machine
 	// then would do the very harm that was refused.

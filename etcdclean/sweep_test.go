@@ -14,7 +14,7 @@ func (w *world) sweep(list []etcdclean.Machine) etcdclean.Result {
 	return w.must(w.cleaner.Sweep(w.t.Context(), list, etcdclean.CallOptions{}))
 }
 
-// sweepUntil obeys RetryAfter for as long as the result is Retry, up to an hour.
+// sweepUntil obeys RequeueAfter for as long as the result is Retry, up to an hour.
 func (w *world) sweepUntil(opts etcdclean.CallOptions, list []etcdclean.Machine) etcdclean.Result {
 	w.t.Helper()
 	for start := time.Now(); ; {
@@ -22,7 +22,7 @@ func (w *world) sweepUntil(opts etcdclean.CallOptions, list []etcdclean.Machine)
 		if r.Outcome != etcdclean.Retry || time.Since(start) > time.Hour {
 			return r
 		}
-		time.Sleep(r.RetryAfter)
+		time.Sleep(r.RequeueAfter)
 	}
 }
 
@@ -37,7 +37,7 @@ func TestSweepRemovesOneMemberACall(t *testing.T) {
 		}
 		r := w.sweepUntil(etcdclean.CallOptions{}, machines[:3])
 		w.expect(r, etcdclean.Removed, etcdclean.ReasonStale, id(4))
-		if r.RetryAfter == 0 {
+		if r.RequeueAfter == 0 {
 			w.t.Error("the caller is not told to come back for the other")
 		}
 		w.expect(w.sweep(machines[:3]), etcdclean.Removed, etcdclean.ReasonStale, id(4), id(5))

@@ -245,13 +245,13 @@ func (r *reconciler) leaveEtcd(ctx context.Context, s scope) (time.Duration, err
 		s.set(conditionEtcd, metav1.ConditionTrue, string(result.Outcome), result.Message)
 	case result.Outcome == etcdclean.Refused:
 		s.set(conditionEtcd, metav1.ConditionFalse, string(result.Reason), result.Message+"; to destroy the VM regardless, add the annotation "+skipEtcdAnnotation)
-		return result.RetryAfter, nil
+		return result.RequeueAfter, nil
 	case result.GiveUp:
 		ctrl.LoggerFrom(ctx).Info("Destroying a VM whose etcd member may remain", "node", member.NodeName, "cause", result.Message)
 		s.set(conditionEtcd, metav1.ConditionFalse, reasonGaveUp, result.Message)
 	default:
 		s.set(conditionEtcd, metav1.ConditionUnknown, string(result.Reason), result.Message)
-		return result.RetryAfter, nil
+		return result.RequeueAfter, nil
 	}
 	return 0, nil
 }
