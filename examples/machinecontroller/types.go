@@ -63,7 +63,7 @@ type KitMachineList struct {
 // DeepCopy returns a copy that shares nothing with m.
 func (m *KitMachine) DeepCopy() *KitMachine {
 	out := *m
-	m.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.ObjectMeta = *m.ObjectMeta.DeepCopy()
 	if m.Spec.VSphere != nil {
 		out.Spec.VSphere = new(vsphereprovision.Spec)
 		m.Spec.VSphere.DeepCopyInto(out.Spec.VSphere)
@@ -82,7 +82,8 @@ func (m *KitMachine) DeepCopyObject() runtime.Object { return m.DeepCopy() }
 
 // DeepCopyObject implements runtime.Object.
 func (l *KitMachineList) DeepCopyObject() runtime.Object {
-	out := &KitMachineList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: slices.Clone(l.Items)}
+	out := &KitMachineList{TypeMeta: l.TypeMeta, Items: slices.Clone(l.Items)}
+	l.DeepCopyInto(&out.ListMeta)
 	for i := range l.Items {
 		out.Items[i] = *l.Items[i].DeepCopy()
 	}
