@@ -114,8 +114,16 @@ func (s *Server) handler() http.Handler {
 func (s *Server) serveSOAP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // Faults has it in memory
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	// A long poll waits for a change, so it must not keep changes out.
-	if !bytes.Contains(body, []byte("WaitForUpdates")) {
+	switch {
+	case bytes.Contains(body, []byte("WaitForUpdates")):
+		// A long poll waits for a change, so it must not keep changes out.
+	case bytes.Contains(body, []byte("<Destroy_Task")):
+		// The simulator deletes disks without their datastore's lock, so two destructions would race.
+		s.world.Lock()
+		defer s.world.Unlock()
+		defer s.AwaitTasks() // those that the destruction started
+		defer s.AwaitTasks()
+	default:
 		s.world.RLock()
 		defer s.world.RUnlock()
 	}
