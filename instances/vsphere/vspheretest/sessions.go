@@ -117,11 +117,11 @@ func (s *Server) serveSOAP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case bytes.Contains(body, []byte("WaitForUpdates")):
 		// A long poll waits for a change, so it must not keep changes out.
-	case bytes.Contains(body, []byte("<Destroy_Task")):
-		// The simulator deletes disks without their datastore's lock, so two destructions would race.
+	case bytes.Contains(body, []byte("_Task xmlns")):
+		// The simulator's tasks skip some locks, and would race with each other and with searches.
 		s.world.Lock()
 		defer s.world.Unlock()
-		defer s.AwaitTasks() // those that the destruction started
+		defer s.AwaitTasks() // those that the task started
 		defer s.AwaitTasks()
 	default:
 		s.world.RLock()
