@@ -60,5 +60,11 @@ var etcdTests = map[string]func(*rig){
 		if !cluster.Has(departed) {
 			r.Fatal("doctor removed a member")
 		}
+
+		// Told the wrong distribution, the cleaner can match no machine, and refuses to judge the member.
+		refused := r.settles(with(direct, "--distribution=rke2"), member+": MemberUnhealthy", "etcd: "+string(etcdclean.ReasonNoMachines))
+		if strings.Contains(refused.json, "member remove") {
+			r.Errorf("a refusal comes with a command that removes a member:\n%s", refused.json)
+		}
 	},
 }

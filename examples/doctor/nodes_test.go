@@ -138,6 +138,8 @@ var nodeTests = map[string]func(*rig){
 		r.controller("crowded-ccm", 3, soundPod)
 		r.controller("idle-ccm", 0, soundPod)
 		r.controller("web", 1, "")
+		r.controller("kube-vip-cloud-provider", 1, "")
+		r.controller("ibm-cloud-provider-ip-192-0-2-9", 1, "")
 		args := with([]string{"nodes", "--cloud-config=" + config}, patient...)
 		const in = "Deployment kube-system/"
 		rest := []string{in + "picky-ccm: CCMUnschedulable", in + "crowded-ccm: CCMTooManyReplicas", in + "idle-ccm: CCMScaledToZero"}

@@ -77,7 +77,7 @@ func (d *doctor) checkPools(ctx context.Context, names []string) error {
 		Gone:  w.gone, InUse: w.uses(),
 	})
 	for i, r := range reports {
-		d.reportPool(c.location, pools[i], r)
+		d.reportPool(c.location, pools[i], r, w)
 	}
 	return nil
 }
@@ -164,7 +164,7 @@ var poolFixes = map[ipam.FindingKind]string{
 	ipam.Missing:    "create the pool, or correct the reference to it",
 }
 
-func (d *doctor) reportPool(at location, p pool, r ipam.Report) {
+func (d *doctor) reportPool(at location, p pool, r ipam.Report, w *world) {
 	if len(r.Usage) > 0 {
 		s := subject{Object: p.String()}
 		s.note("network", r.Spec.Network)
@@ -181,6 +181,12 @@ func (d *doctor) reportPool(at location, p pool, r ipam.Report) {
 		case f.Kind == ipam.Unchecked:
 			_, cause, _ := strings.Cut(f.Message, "could not be looked up: ")
 			d.skip(fmt.Sprintf("the owner of %s in %s", f.Addr, p), errors.New(cause))
+			continue
+		case f.Kind == ipam.Orphan && w.user(f.Addr) != "":
+			d.find(finding{
+				Object: p.String(), Reason: string(f.Kind), Cause: f.Message + ", but " + w.user(f.Addr) + " uses the address",
+				Fix: "free it only once that machine has gone, or it will be issued twice",
+			})
 			continue
 		case f.Kind == ipam.Missing && p.wanted != "":
 			f.Message = p.wanted + " refers to it, but it does not exist"

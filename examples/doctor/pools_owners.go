@@ -148,12 +148,22 @@ func (w *world) uses() (all []ipam.Use) {
 }
 
 func (w *world) gone(_ context.Context, o ipam.Owner) (bool, error) {
-	_, name, ok := strings.Cut(o.Name, "/")
-	switch {
-	case w.owners[o.Name] || w.vms[name]:
-		return false, nil
-	case !ok:
+	parts := strings.Split(o.Name, "/")
+	if len(parts) < 2 {
 		return false, fmt.Errorf("the owner %q is not a namespace/name", o.Name)
 	}
+	// A controller may put its installation's name in front.
+	namespace, name := parts[len(parts)-2], parts[len(parts)-1]
+	if w.owners[namespace+"/"+name] || w.vms[name] {
+		return false, nil
+	}
 	return w.blind == nil, w.blind
+}
+
+// user names a machine or a running VM that has the address, or is "".
+func (w *world) user(a netip.Addr) string {
+	if uses := slices.Concat(w.claimed[a], w.seen[a]); len(uses) > 0 {
+		return uses[0].Machine
+	}
+	return ""
 }

@@ -67,6 +67,28 @@ var poolTests = map[string]func(*rig){
 		r.want([]string{"pools", "leaky", "default/leaky"})
 	},
 
+	"pools: an owner whose name has a prefix lives while its machine or VM does": func(r *rig) {
+		r.ipPool("main", 10, 19, 8, "192.0.2.10: site/default/a, 192.0.2.11: site/default/b")
+		r.want([]string{"pools"}, "IPPool main: Orphan", "IPPool main: Orphan")
+		r.machine("m", "spec: {infrastructureRef: {name: a}}")
+		_, err := r.harvester().AddVM("b", netip.MustParseAddr("198.51.100.1"))
+		must(r, err)
+		r.want([]string{"pools"})
+	},
+
+	"pools: no command frees an address that is in use": func(r *rig) {
+		r.ipPool("main", 10, 19, 9, "192.0.2.10: default/renamed")
+		_, err := r.harvester().AddVM("a", netip.MustParseAddr("192.0.2.10"))
+		must(r, err)
+		got := r.want([]string{"pools"}, "IPPool main: Orphan")
+		r.wantText(got, "/a uses the address")
+		for _, f := range got.Findings {
+			if f.Command != "" {
+				r.Errorf("%s would free the address of a running VM", f.Command)
+			}
+		}
+	},
+
 	"pools: in a ConfigMap": func(r *rig) {
 		r.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: workers, namespace: default, labels: {ipam.providerkit/pool: "true"}},
   data: {format: ipam.providerkit/v1, spec: "ranges: [{subnet: 198.51.100.0/24}]"}}`)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -131,6 +132,11 @@ func parseCertificates(text []byte) (certs []*x509.Certificate, err error) {
 	return certs, nil
 }
 
+// Rancher makes a Cluster API Cluster for each cluster that it provisions itself.
+func isRancherCluster(owner metav1.OwnerReference) bool {
+	return owner.Kind == "Cluster" && strings.HasPrefix(owner.APIVersion, "provisioning.cattle.io/")
+}
+
 func (d *doctor) checkImportLabels(ctx context.Context, c *cluster, names []string) error {
 	clusters, err := list[object](ctx, c, capiClusters, d.namespace)
 	if err != nil {
@@ -146,6 +152,10 @@ func (d *doctor) checkImportLabels(ctx context.Context, c *cluster, names []stri
 			continue
 		}
 		object := "Cluster " + key(o.ObjectMeta)
+		if slices.ContainsFunc(o.OwnerReferences, isRancherCluster) {
+			d.show(subject{Object: object, Summary: "is Rancher's own, and needs no import"})
+			continue
+		}
 		value, labelled := o.Labels[importLabel]
 		if !labelled {
 			// Turtles falls back on the namespace's.

@@ -47,7 +47,7 @@ func (o *deployment) String() string { return "Deployment " + key(o.ObjectMeta) 
 // in which the agent prints its environment.
 func (o *deployment) trouble() string {
 	if o.Status.ReadyReplicas > 0 {
-		return ""
+		return o.crashLoop()
 	}
 	if *o.Spec.Replicas == 0 {
 		return "it is scaled to zero"
@@ -60,6 +60,23 @@ func (o *deployment) trouble() string {
 		}
 	}
 	return "none of its pods is ready"
+}
+
+// crashLoop finds pods that all keep crashing: one with no readiness probe is ready between its crashes.
+func (o *deployment) crashLoop() (cause string) {
+	const brief = 2 * time.Minute
+	for _, pod := range o.pods {
+		i := slices.IndexFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+			last, now := c.LastTerminationState.Terminated, c.State.Running
+			return c.RestartCount > 1 && last != nil && last.ExitCode != 0 && last.FinishedAt.Sub(last.StartedAt.Time) < brief &&
+				(now == nil || time.Since(now.StartedAt.Time) < brief)
+		})
+		if i < 0 {
+			return ""
+		}
+		cause = fmt.Sprintf("its pod %s has just crashed again, after %s", pod.Name, count(int(pod.Status.ContainerStatuses[i].RestartCount), "restart"))
+	}
+	return cause
 }
 
 // runningSince is when its oldest running container started, or zero.

@@ -60,6 +60,14 @@ var rancherTests = map[string]func(*rig){
 		serverCA("\n" + ca + "\n")
 		r.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: fleet, labels: {` + importLabel + `: "true"}}}`)
 		cluster("fleet", "")
+		r.apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: local, namespace: default,
+  ownerReferences: [{apiVersion: provisioning.cattle.io/v1, kind: Cluster, name: local, uid: "1"}]}}`)
+		r.want(args)
+
+		const crashed = `, lastState: {terminated: {exitCode: 1, startedAt: "2020-01-01T00:00:00Z", finishedAt: "2020-01-01T00:00:05Z", message: ` + canary + `}}`
+		workload.deployment(agentName, 1, runningFrom(time.Hour)+crashed) // just started, however slow the test is
+		r.wantText(r.want(args, agent+": AgentFailing"), "just crashed")
+		workload.deployment(agentName, 1, runningFrom(-time.Hour)+crashed)
 		r.want(args)
 
 		r.setting("cacerts", "")

@@ -86,6 +86,7 @@ func newStage(t *testing.T) *stage {
 		{"infrastructure.cluster.x-k8s.io", "v1alpha1", "HarvesterMachine", "Namespaced"},
 		{"loadbalancer.harvesterhci.io", "v1beta1", "IPPool", "Cluster"},
 		{"loadbalancer.harvesterhci.io", "v1beta1", "LoadBalancer", "Namespaced"},
+		{"harvesterhci.io", "v1beta1", "VirtualMachineImage", "Namespaced"},
 		{"management.cattle.io", "v3", "Setting", "Cluster"},
 		{"k8s.cni.cncf.io", "v1", "NetworkAttachmentDefinition", "Namespaced"},
 	} {

@@ -25,7 +25,11 @@ type workload struct {
 	replicas, ready int32
 }
 
-var controllerName = regexp.MustCompile(`cloud-controller-manager|cloud-provider|vsphere-cpi|(^|[-/])ccm($|[-:@])`)
+var (
+	controllerName = regexp.MustCompile(`cloud-controller-manager|cloud-provider|vsphere-cpi|(^|[-/])ccm($|[-:@])`)
+	// These are named like one, but serve only load balancers, and initialise no Node.
+	balancerName = regexp.MustCompile(`kube-vip|^ibm-cloud-provider-ip-`)
+)
 
 // isController reports whether w is this cluster's cloud-controller-manager.
 func (w workload) isController() bool {
@@ -33,7 +37,8 @@ func (w workload) isController() bool {
 		// One in a pod with a kubeconfig serves a guest cluster, as KubeVirt's does.
 		remote := !w.pod.HostNetwork && slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return strings.HasPrefix(arg, "--kubeconfig") })
 		image := c.Image[strings.LastIndex(c.Image, "/")+1:] // CSI drivers are published under cloud-provider-* too
-		return !remote && !strings.Contains(w.Name, "operator") && slices.ContainsFunc([]string{w.Name, c.Name, image}, controllerName.MatchString)
+		names := []string{w.Name, c.Name, image}
+		return !remote && !strings.Contains(w.Name, "operator") && slices.ContainsFunc(names, controllerName.MatchString) && !slices.ContainsFunc(names, balancerName.MatchString)
 	})
 }
 

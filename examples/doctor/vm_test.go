@@ -72,6 +72,33 @@ var vmTests = map[string]func(*rig){
 		r.want(add("stuck", "lost", func(v *virtv1.VirtualMachineInstance) {
 			v.Status = virtv1.VirtualMachineInstanceStatus{Phase: virtv1.Pending}
 		}), secret+"lost: SecretNotFound")
+		r.wantText(r.want(add("homeless", "sound", func(v *virtv1.VirtualMachineInstance) {
+			v.Status = virtv1.VirtualMachineInstanceStatus{Phase: virtv1.Scheduling, Conditions: []virtv1.VirtualMachineInstanceCondition{{
+				Type: "PodScheduled", Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "3 Insufficient memory",
+			}}}
+		}), vmi+"homeless: Unschedulable"), "Insufficient memory")
+		r.want(add("unplugged", "sound", func(v *virtv1.VirtualMachineInstance) {
+			v.Status, v.Spec.Networks[0].Multus.NetworkName = virtv1.VirtualMachineInstanceStatus{Phase: virtv1.Pending}, "default/lost"
+		}), "NetworkAttachmentDefinition default/lost: NetworkNotFound")
+
+		const claim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: %s, annotations: {%s}},
+  spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}, storageClassName: %q}}`
+		r.apply(fmt.Sprintf(claim, "unbound", ns, "", ""))
+		r.apply(fmt.Sprintf(claim, "classless", ns, "", "lost"))
+		r.apply(fmt.Sprintf(claim, "imageless", ns, "harvesterhci.io/imageId: default/lost", ""))
+		for name, finding := range map[string]string{
+			"diskless":  "PersistentVolumeClaim " + ns + "/diskless: PVCNotFound",
+			"unbound":   "PersistentVolumeClaim " + ns + "/unbound: PVCUnbound",
+			"classless": "StorageClass lost: StorageClassNotFound",
+			"imageless": "VirtualMachineImage default/lost: ImageNotFound",
+		} {
+			r.want(add(name, "sound", func(v *virtv1.VirtualMachineInstance) {
+				source := &virtv1.PersistentVolumeClaimVolumeSource{}
+				source.ClaimName = name
+				v.Status, v.Spec.Volumes[0].VolumeSource = virtv1.VirtualMachineInstanceStatus{Phase: virtv1.Pending}, virtv1.VolumeSource{PersistentVolumeClaim: source}
+			}), finding)
+		}
+
 		r.want(add("mute", "sound", func(v *virtv1.VirtualMachineInstance) {
 			v.Status.Interfaces, v.Status.Conditions = nil, nil
 		}), vmi+"mute: GuestAgentSilent")
