@@ -148,7 +148,7 @@ func (d *doctor) checkEtcd(ctx context.Context, f etcdFlags, names []string) err
 
 func (d *doctor) showMembers(state etcdclean.State) {
 	for _, m := range state.Members {
-		s := subject{Object: "Member " + m.Member.String(), Summary: "healthy voter"}
+		s := subject{Object: "Member " + m.String(), Summary: "healthy voter"}
 		switch {
 		case !m.Healthy:
 			s.Summary = "failing"
