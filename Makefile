@@ -15,7 +15,8 @@ test: test-tools
 lint: lint-tools
 	@$(call in_modules,go mod tidy -diff)
 	@$(call in_modules,go vet ./...)
-	@$(call in_modules,golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
+	hack/golangci-lint.sh $(filter-out ./bench/peers,$(MODULES))
+	hack/golangci-lint.sh ./bench/peers
 	hack/check-generated.sh
 
 generate: lint-tools

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Lints the given modules as one workspace, so that the dependencies they share are analysed once.
+source "$(dirname "$0")/lib.sh"
+cd "$ROOT"
+
+export GOWORK=$TOOLS/go.work
+rm -f "$GOWORK" "$GOWORK.sum"
+go work init "${@/#/$ROOT/}"
+"$TOOLS/bin/golangci-lint" run --config .golangci.yml "${@/%//...}"
