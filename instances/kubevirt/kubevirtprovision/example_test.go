@@ -13,7 +13,7 @@ import (
 	"github.com/providerkit/providerkit/instances/provision"
 )
 
-// The examples need kube-apiserver and etcd in $KUBEBUILDER_ASSETS, so go test only compiles them.
+// This example needs kube-apiserver and etcd in $KUBEBUILDER_ASSETS, so go test only compiles it.
 func Example() {
 	ctx := context.Background()
 	server, err := kubevirttest.NewServer(kubevirttest.Options{})
@@ -63,4 +63,12 @@ func ExampleExplain() {
 	for _, gap := range explanation.NotChecked {
 		fmt.Println(gap)
 	}
+}
+
+// New checks only the Config. A fault in the Spec is a condition, so that a machine can still be deleted.
+func ExampleNew() {
+	_, err := kubevirtprovision.New(kubevirtprovision.Config{Namespace: "vms"}, kubevirtprovision.Spec{})
+	fmt.Println(err)
+	// Output:
+	// kubevirtprovision config: there is no Client
 }
