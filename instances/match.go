@@ -80,7 +80,7 @@ func decide(n Node, replies []reply) (Match, error) {
 func weigh(info *Info, q Query, in *Instance) (evidence Evidence, doubt string) {
 	claimed, readable := q.Key != "", !in.ProviderID.IsZero()
 	knowsUUIDs := !q.SystemUUID.IsZero() && len(in.SystemUUIDs) > 0
-	sameUUID := knowsUUIDs && (slices.Contains(in.SystemUUIDs, q.SystemUUID) || slices.Contains(in.SystemUUIDs, q.SystemUUID.Swapped()))
+	sameUUID := slices.ContainsFunc(in.SystemUUIDs, q.SystemUUID.Matches)
 	switch {
 	case claimed && slices.Contains(info.keys(in), q.Key):
 		return ByProviderID, ""

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/providerkit/providerkit/internal/order"
 )
 
 // witnessTries bounds the Nodes tried as witness in one round.
@@ -47,7 +49,7 @@ func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, sea
 // cannot find shows that the account sees only some.
 func (inv *Inventory) checkReady(ctx context.Context, peers []peer, asked, since, searched time.Time) error {
 	ready := slices.DeleteFunc(peers, func(p peer) bool { return !p.Ready })
-	slices.SortStableFunc(ready, func(a, b peer) int { return trueFirst(a.missing, b.missing) })
+	slices.SortStableFunc(ready, func(a, b peer) int { return order.TrueFirst(a.missing, b.missing) })
 	recent := demand{asked: asked, notBefore: since}
 	if limit := searched.Add(-inv.opts.MaxAge - inv.opts.listTimeout()); since.Before(limit) {
 		recent.notBefore = limit
@@ -105,7 +107,7 @@ func witnesses(peers []peer, home place) []peer {
 		return p.missing || (p.place.driver != "" && !home.holds(p.place))
 	})
 	slices.SortStableFunc(peers, func(a, b peer) int {
-		return cmp.Or(trueFirst(a.place.driver != "", b.place.driver != ""), trueFirst(a.Ready, b.Ready))
+		return cmp.Or(order.TrueFirst(a.place.driver != "", b.place.driver != ""), order.TrueFirst(a.Ready, b.Ready))
 	})
 	return peers
 }
@@ -113,14 +115,4 @@ func witnesses(peers []peer, home place) []peer {
 // holds reports whether other is in p's scope. An unknown place holds every other.
 func (p place) holds(other place) bool {
 	return p.driver == "" || (p.driver == other.driver && p.scope == other.scope)
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
 }

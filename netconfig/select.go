@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/providerkit/providerkit/internal/order"
 )
 
 // Select chooses a Node's addresses from its machine's NICs.
@@ -212,12 +214,12 @@ func compareBids(a, b bid, role Role, current []NodeAddress) int {
 		return len(current)
 	}
 	return cmp.Or(
-		trueFirst(a.nodeIP, b.nodeIP),
+		order.TrueFirst(a.nodeIP, b.nodeIP),
 		cmp.Compare(a.rank, b.rank),
-		trueFirst(isFirst(a), isFirst(b)),
-		trueFirst(a.Origin == Assigned, b.Origin == Assigned),
-		trueFirst(!a.autoconfigured(), !b.autoconfigured()),
-		trueFirst(!a.Secondary, !b.Secondary),
+		order.TrueFirst(isFirst(a), isFirst(b)),
+		order.TrueFirst(a.Origin == Assigned, b.Origin == Assigned),
+		order.TrueFirst(!a.autoconfigured(), !b.autoconfigured()),
+		order.TrueFirst(!a.Secondary, !b.Secondary),
 		cmp.Compare(position(a), position(b)),
 		cmp.Compare(a.device, b.device),
 		a.IP.Compare(b.IP),
@@ -228,14 +230,4 @@ func (a Address) autoconfigured() bool {
 	b := a.IP.As16()
 	eui64 := a.IP.Is6() && b[11] == 0xff && b[12] == 0xfe
 	return a.Origin == Autoconfigured || (a.Origin == Learned && eui64)
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
 }

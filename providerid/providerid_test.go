@@ -121,6 +121,18 @@ func TestSwapConvertsBetweenGuestAndHypervisor(t *testing.T) {
 	}
 }
 
+func TestUUIDMatchesInEitherByteOrderUnlessUnknown(t *testing.T) {
+	u := UUID{1, 15: 1}
+	for v, want := range map[UUID]bool{u: true, u.Swapped(): true, {2, 15: 1}: false, {}: false} {
+		if u.Matches(v) != want || v.Matches(u) != want {
+			t.Errorf("%s and %s: want %v", u, v, want)
+		}
+	}
+	if (UUID{}).Matches(UUID{}) {
+		t.Error("two unknown UUIDs match")
+	}
+}
+
 // reformat parses text with its platform's parser, and formats the result.
 func reformat[T interface{ ID() (ID, error) }](parse func(ID) (T, error)) func(string) (ID, error) {
 	return func(text string) (ID, error) {

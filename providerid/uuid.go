@@ -40,6 +40,9 @@ func (u UUID) Swapped() UUID {
 	return u
 }
 
+// Matches reports whether u and v are one machine's, in either byte order. The zero UUID matches none.
+func (u UUID) Matches(v UUID) bool { return !u.IsZero() && (u == v || u.Swapped() == v) }
+
 // MarshalText implements [encoding.TextMarshaler].
 func (u UUID) MarshalText() ([]byte, error) { return []byte(u.String()), nil }
 

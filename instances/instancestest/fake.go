@@ -50,7 +50,7 @@ func (f *Fake) Find(ctx context.Context, q instances.Query) ([]instances.Instanc
 		}
 		named := func(s string) bool { return s != "" && strings.EqualFold(s, q.Name) }
 		return (q.Key != "" && key == q.Key) || slices.Contains(in.Aliases, q.Key) || in.Ref == q.Ref ||
-			slices.Contains(in.SystemUUIDs, q.SystemUUID) || slices.Contains(in.SystemUUIDs, q.SystemUUID.Swapped()) ||
+			slices.ContainsFunc(in.SystemUUIDs, q.SystemUUID.Matches) ||
 			named(in.Name) || named(in.Hostname) || slices.ContainsFunc(in.NodeNames, named)
 	})
 }

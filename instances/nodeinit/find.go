@@ -53,9 +53,7 @@ func choose(nodes []corev1.Node, vm instances.Instance) (*corev1.Node, error) {
 	names := nodeNames(vm)
 	for _, matches := range []func(instances.Node) bool{
 		func(n instances.Node) bool { return n.ProviderID == vm.ProviderID.String() },
-		func(n instances.Node) bool {
-			return !n.SystemUUID.IsZero() && (slices.Contains(vm.SystemUUIDs, n.SystemUUID) || slices.Contains(vm.SystemUUIDs, n.SystemUUID.Swapped()))
-		},
+		func(n instances.Node) bool { return slices.ContainsFunc(vm.SystemUUIDs, n.SystemUUID.Matches) },
 		func(n instances.Node) bool { return slices.Contains(names, n.Name) },
 	} {
 		var found *corev1.Node
