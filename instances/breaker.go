@@ -25,12 +25,14 @@ type breaker struct {
 
 type failure struct {
 	err   error
+	slow  bool // it kept its callers waiting, so the next try is not worth a long wait
 	count int
 	until time.Time
 }
 
-func (f failure) again(err error, now time.Time, base time.Duration) failure {
-	return failure{err: err, count: f.count + 1, until: now.Add(base << min(f.count, 4))}
+func (f failure) again(next failure, now time.Time, base time.Duration) failure {
+	next.count, next.until = f.count+1, now.Add(base<<min(f.count, 4))
+	return next
 }
 
 func (f failure) recent(now time.Time) bool { return f.err != nil && now.Sub(f.until) <= retryWindow }
@@ -45,14 +47,14 @@ func (b *breaker) check(key readKey, now time.Time) error {
 	return nil
 }
 
-func (b *breaker) failed(key readKey, err error, now time.Time) {
+func (b *breaker) failed(key readKey, f failure, now time.Time) {
 	own, failedBefore := b.byKey[key]
 	// An old failure marks a bad VM, unless the endpoint has kept failing since.
 	repeat := own.recent(now) || (failedBefore && b.all.count <= 1)
-	b.byKey[key] = own.again(err, now, b.base)
+	b.byKey[key] = own.again(f, now, b.base)
 	// A count steers cost only, so the listing that replaces it is not held up.
 	if !repeat && key.method != methodCount && !now.Before(b.all.until) {
-		b.all = b.all.again(err, now, b.base)
+		b.all = b.all.again(f, now, b.base)
 	}
 }
 

@@ -1,12 +1,15 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
 )
 
 // A Description is all that a Node takes from its VM.
@@ -24,31 +27,53 @@ type Description struct {
 // If the VM has no usable address, or n is initialising and the VM's providerID or topology cannot be
 // read, the error wraps [ErrInitializing] and the Description holds what is known.
 func (inv *Inventory) Describe(ctx context.Context, n Node) (Description, error) {
-	asked := time.Now()
-	m, err := inv.lookup(ctx, n, asked)
+	c := inv.caller(n)
+	if !c.hurried || !n.Initializing {
+		return inv.describeFor(ctx, n, c)
+	}
+	c.gaveUp = inv.memory.get(n).gaveUp
+	d, err := inv.describeFor(ctx, n, c)
+	var gaveUp time.Time
+	if errors.Is(err, ErrPending) {
+		gaveUp = cmp.Or(c.gaveUp, time.Now())
+	}
+	inv.memory.update(n, func(r *record) { r.gaveUp = gaveUp })
+	return d, err
+}
+
+func (inv *Inventory) describeFor(ctx context.Context, n Node, c caller) (Description, error) {
+	m, err := inv.lookup(ctx, n, c)
 	d, err := inv.describe(n, m, err)
 	if errors.Is(err, ErrInitializing) || (n.ProviderID == "" && errors.Is(err, ErrNoMatch)) {
 		// A booting VM changes by the second, so "not yet" is not cached for long.
-		m, _, err = inv.ask(ctx, n, inv.opts.within(asked, inv.opts.retryAge()))
+		m, _, err = inv.ask(ctx, n, inv.opts.within(c, inv.opts.retryAge()))
 		return inv.describe(n, m, err)
 	}
 	return d, err
 }
 
 func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) {
-	if err == nil && m.Evidence == ByName && n.Initializing {
-		err = checkNamesake(n, m, inv.opts.Nodes())
-	}
 	if err != nil {
 		return Description{}, err
 	}
-	return describe(&inv.endpoint(m.Driver).info, n, m)
+	info := &inv.endpoint(m.Driver).info
+	if m.Evidence == ByName {
+		if err := checkNamesake(info, n, m, inv.opts.Nodes()); err != nil {
+			return Description{}, err
+		}
+	}
+	return describe(info, n, m)
 }
 
 // checkNamesake refuses a VM that has only its name to go by and runs another Node's kubelet.
-func checkNamesake(n Node, m Match, nodes []Node) error {
+func checkNamesake(info *Info, n Node, m Match, nodes []Node) error {
+	keys := info.keys(&m.Instance)
 	for _, other := range nodes {
-		if other.Name != n.Name && other.Ready && other.ProviderID == m.Instance.ProviderID.String() {
+		id, _ := providerid.Parse(other.ProviderID)
+		if other.Name == n.Name || !other.Ready || id.Scheme() != info.Scheme {
+			continue
+		}
+		if key, err := info.Key(id); err == nil && slices.Contains(keys, key) {
 			return fmt.Errorf("%w: %s already runs the Ready Node %q", ErrInconclusive, m, other.Name)
 		}
 	}
@@ -73,8 +98,8 @@ func describe(info *Info, n Node, m Match) (Description, error) {
 	case n.Initializing && in.Incomplete != "":
 		// Topology is written once, so a Node must not go without it.
 		err = errors.New(in.Incomplete)
-	case n.Initializing && m.Evidence == ByName && in.State == Stopped:
-		// A claim is for good, and a kubelet that has just registered is on a VM that runs.
+	case m.Evidence == ByName && in.State == Stopped:
+		// Neither its providerID nor its addresses may go to a kubelet that runs elsewhere.
 		err = errors.New("it is stopped, so it may only share the Node's name")
 	default:
 		return d, nil

@@ -99,36 +99,25 @@ func (e *endpoint) start(ctx context.Context, r *read, n Node, d demand) (*read,
 	if err := e.breaker.check(r.key, now); err != nil {
 		return nil, err
 	}
+	r.busySince = now
 	for _, other := range e.running {
+		if other.retry {
+			continue
+		}
 		// Behind a read that hangs, each further Node would wait its turn in vain.
-		if !other.retry && !now.Before(other.began.Add(other.wait)) {
+		if !now.Before(other.began.Add(other.wait)) {
 			return nil, pending(other, now)
 		}
+		r.busySince = earlier(r.busySince, other.began)
 	}
 	e.prune(now)
 
 	r.began, r.done = now, make(chan struct{})
-	r.wait = e.waitFor(r.key.method)
-	if last := e.breaker.byKey[r.key]; last.recent(now) {
-		if r.retry = true; errors.Is(last.err, context.DeadlineExceeded) {
-			r.wait = 0
-		}
-	}
+	r.wait, r.retry = e.waitFor(r.key, now), e.breaker.byKey[r.key].recent(now)
 	e.running[r.key] = r
 	// The read outlives its first caller, and keeps only that context's logger.
 	e.workers.Go(func() { e.run(context.WithoutCancel(ctx), r) })
 	return r, nil
-}
-
-// waitFor says how long callers wait for a read: twice what the last of its kind took, within bounds.
-func (e *endpoint) waitFor(m method) time.Duration {
-	took, timed := e.took[m]
-	if !timed && m == methodList {
-		// Giving up on a healthy listing fails every Node at once, and upstream retries only
-		// ten a second. So expect the first to be slow, the more so the more VMs were counted.
-		took = e.opts.Wait * time.Duration(min(1+e.size/500, 3))
-	}
-	return min(max(e.opts.Wait, 2*took), 6*e.opts.Wait)
 }
 
 func (e *endpoint) run(ctx context.Context, r *read) {
@@ -166,7 +155,8 @@ func (e *endpoint) finish(r *read, o outcome) {
 	delete(e.running, r.key)
 	if o.err != nil {
 		r.err = driverError{o.err}
-		e.breaker.failed(r.key, r.err, now)
+		slow := now.Sub(r.began) >= e.opts.Wait || errors.Is(o.err, context.DeadlineExceeded)
+		e.breaker.failed(r.key, failure{err: r.err, slow: slow}, now)
 		return
 	}
 	r.vms, r.ended = o.vms, now
@@ -175,29 +165,6 @@ func (e *endpoint) finish(r *read, o outcome) {
 	if r.key.method != methodFind {
 		e.size, e.sized = o.size, now
 	}
-}
-
-// await waits for r until its own time, or that of a caller who has waited since asked, is up.
-func (e *endpoint) await(ctx context.Context, r *read, asked time.Time) error {
-	select {
-	case <-r.done:
-		return r.err
-	default:
-	}
-	timer := time.NewTimer(min(time.Until(r.began.Add(r.wait)), time.Until(asked.Add(r.wait))))
-	defer timer.Stop()
-	select {
-	case <-r.done:
-		return r.err
-	case <-timer.C:
-		return pending(r, time.Now())
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func pending(r *read, now time.Time) error {
-	return fmt.Errorf("%w: %s began %v ago", ErrPending, r.key.method, now.Sub(r.began).Round(time.Second))
 }
 
 // prune drops what is too old to answer anything.

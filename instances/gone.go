@@ -31,7 +31,6 @@ type streak struct {
 //
 // On true, read the Node again before deleting it, and keep it if it has changed. Package ccm does.
 func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
-	asked := time.Now()
 	_, err := inv.route(n)
 	if errors.Is(err, providerid.ErrMalformed) {
 		return false, held(HoldMalformedID, "%v; a providerID cannot change, so register the Node anew", err)
@@ -40,17 +39,24 @@ func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
 		return false, nil
 	}
 
-	s := inv.memory.get(n).streak
+	before := inv.memory.get(n)
+	s := before.streak
 	if !s.notReadySince.Equal(n.ReadyChanged) {
 		s = streak{}
 	}
 	if n.Ready {
 		s = streak{}
 	} else {
-		s, err = inv.advance(ctx, n, s, asked)
+		s, err = inv.advance(ctx, n, s, inv.caller(n))
 	}
 	s.notReadySince = n.ReadyChanged
-	inv.memory.update(n, func(r *record) { r.streak = s })
+	inv.memory.update(n, func(r *record) {
+		// Another loop may have found the VM while this call waited for a witness.
+		if r.sightings != before.sightings {
+			s, err = streak{}, nil
+		}
+		r.streak = s
+	})
 
 	if errors.Is(err, errGone) {
 		return true, nil
@@ -65,25 +71,29 @@ func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
 var errGone = errors.New("gone")
 
 // advance takes the streak one step further. A nil error means that the VM exists.
-func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.Time) (streak, error) {
-	if s.since.IsZero() {
-		if _, err := inv.lookup(ctx, n, asked); !errors.Is(err, ErrAbsent) && !errors.Is(err, ErrNoMatch) {
-			return streak{}, err
-		}
-		if asked.Sub(n.Created) < inv.opts.MinNodeAge {
-			return streak{}, held(HoldNewNode, "its VM was not found, but the Node is under %v old", inv.opts.MinNodeAge)
-		}
-		s.since = asked
-	}
-	if s.round.IsZero() && !s.missed.IsZero() && asked.Sub(s.missed) < inv.opts.ProofInterval {
+func (inv *Inventory) advance(ctx context.Context, n Node, s streak, c caller) (streak, error) {
+	if s.round.IsZero() && !s.missed.IsZero() && c.asked.Sub(s.missed) < inv.opts.ProofInterval {
 		return s, s.verdict
 	}
-	if s.round.IsZero() || asked.Sub(s.round) > roundLife {
-		s.round = asked
+	if s.round.IsZero() || c.asked.Sub(s.round) > roundLife {
+		s.round = c.asked
+	}
+	if s.since.IsZero() {
+		switch _, _, err := inv.ask(ctx, n, inv.opts.within(c, inv.opts.maxAge(n))); {
+		case errors.Is(err, ErrPending):
+			// The round stays open, so that this read can be its search.
+			return s, err
+		case !errors.Is(err, ErrNoMatch):
+			return streak{}, err
+		}
+		s.since = s.round
 	}
 
-	fresh := demand{asked: asked, notBefore: s.round, proof: true}
+	fresh := demand{caller: c, notBefore: s.round, proof: true}
 	_, searched, err := inv.ask(ctx, n, fresh)
+	if errors.Is(err, ErrNoMatch) && c.asked.Sub(n.Created) < inv.opts.MinNodeAge {
+		return streak{}, held(HoldNewNode, "its VM was not found, but the Node is under %v old", inv.opts.MinNodeAge)
+	}
 	if errors.Is(err, ErrNoMatch) {
 		err = inv.searchUnselected(ctx, n, fresh)
 	}
@@ -97,7 +107,7 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.
 			// The first proof deletes nothing, so Nodes that go together can share one listing.
 			since = since.Add(-inv.opts.maxAge(n))
 		}
-		witnessed, err = inv.corroborate(ctx, n, asked, since, searched)
+		witnessed, err = inv.corroborate(ctx, n, c, since, searched)
 	} else if err == nil {
 		return streak{}, nil
 	}
@@ -107,7 +117,7 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, asked time.
 	case errors.Is(err, ErrPending):
 		return s, err
 	case isHold:
-		return streak{since: asked, missed: s.missed, verdict: err}, err
+		return streak{since: c.asked, missed: s.missed, verdict: err}, err
 	case err != nil:
 		return streak{}, err
 	}
@@ -121,10 +131,10 @@ func (inv *Inventory) searchUnselected(ctx context.Context, n Node, d demand) er
 		return ErrNoMatch
 	}
 	targets, _ := inv.routeAmong(n, func(d Driver, n Node) bool { return !inv.opts.Select(d, n) })
-	replies := make([]reply, len(targets))
-	for i, t := range targets {
-		replies[i], _ = inv.answer(ctx, t, n, d)
+	if len(targets) == 0 {
+		return ErrNoMatch
 	}
+	replies, _ := inv.gather(ctx, n, targets, d)
 	m, err := decide(n, replies)
 	if err == nil {
 		return fmt.Errorf("%w: %s is where the selector does not look; correct the Node's labels", ErrInconclusive, m)

@@ -109,7 +109,7 @@ func TestOutageDeletesNothing(t *testing.T) {
 }
 
 func TestDriverErrorIsNeverTakenForAVerdict(t *testing.T) {
-	for _, verdict := range []error{instances.ErrAbsent, instances.ErrNoMatch, instances.ErrNotManaged} {
+	for _, verdict := range []error{instances.ErrAbsent, instances.ErrNoMatch, instances.ErrNotManaged, providerid.ErrMalformed} {
 		h := newHooked()
 		inWorld(t, withUUIDs, defaults, func(w *world) {
 			w.addOn(h.Fake, "witness")
@@ -307,6 +307,15 @@ func TestUnclaimedNodeIsDeletedOnlyByOption(t *testing.T) {
 		n := w.put(instances.Node{Name: "has-none"})
 		w.wantHeld(n, 59*time.Minute, instances.HoldUnclaimed)
 		w.wantGoneBetween(n, 50*time.Second, 2*time.Minute)
+	})
+}
+
+func TestDeletingUnclaimedNodesNeverIsTheDefault(t *testing.T) {
+	inWorld(t, withUUIDs, instances.Options{DeleteUnclaimedAfter: instances.Never}, func(w *world) {
+		if gone, _, err := w.watch(w.put(instances.Node{Name: "edge"}), time.Minute); gone || err != nil {
+			w.Errorf("gone is %v, %v", gone, err)
+		}
+		w.wantReads(0, 0)
 	})
 }
 

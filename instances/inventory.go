@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,20 +73,19 @@ func (inv *Inventory) Close(ctx context.Context) error {
 // The error is [ErrAbsent] if this very call proved that there is none, [ErrNotManaged] for a
 // foreign Node, and wraps [providerid.ErrMalformed] for a broken ID. Any other error means unknown.
 func (inv *Inventory) Lookup(ctx context.Context, n Node) (Match, error) {
-	return inv.lookup(ctx, n, time.Now())
+	return inv.lookup(ctx, n, inv.caller(n))
 }
 
-func (inv *Inventory) lookup(ctx context.Context, n Node, asked time.Time) (Match, error) {
-	inv.memory.prune(asked, inv.opts.Nodes)
-	m, _, err := inv.ask(ctx, n, inv.opts.within(asked, inv.opts.maxAge(n)))
+func (inv *Inventory) lookup(ctx context.Context, n Node, c caller) (Match, error) {
+	m, _, err := inv.ask(ctx, n, inv.opts.within(c, inv.opts.maxAge(n)))
 	if n.ProviderID == "" || !errors.Is(err, ErrNoMatch) {
 		return m, err
 	}
 	// A listing can be older than the VM, or skip it between pages.
-	direct := inv.opts.within(asked, inv.opts.retryAge())
+	direct := inv.opts.within(c, inv.opts.retryAge())
 	direct.proof = true
 	m, began, err := inv.ask(ctx, n, direct)
-	if errors.Is(err, ErrNoMatch) && !began.Before(asked) {
+	if errors.Is(err, ErrNoMatch) && !began.Before(c.asked) {
 		err = ErrAbsent
 	}
 	return m, err
@@ -93,7 +93,7 @@ func (inv *Inventory) lookup(ctx context.Context, n Node, asked time.Time) (Matc
 
 // A demand says which reads may answer a question.
 type demand struct {
-	asked     time.Time // when the caller began to wait
+	caller
 	notBefore time.Time // no read that began earlier
 	orEnded   time.Time // if set: unless it ended later than this
 	proof     bool      // no read that could have skipped a VM
@@ -101,8 +101,8 @@ type demand struct {
 
 // within demands a read of at most that age. One that took longer would be stale on arrival, and be
 // repeated for each Node, so it serves for a while after its end.
-func (o *Options) within(asked time.Time, age time.Duration) demand {
-	return demand{asked: asked, notBefore: asked.Add(-age), orEnded: asked.Add(-min(age, o.MaxAge/4))}
+func (o *Options) within(c caller, age time.Duration) demand {
+	return demand{caller: c, notBefore: c.asked.Add(-age), orEnded: c.asked.Add(-min(age, o.MaxAge/4))}
 }
 
 // ask puts one question to every endpoint that could hold the VM of n, and remembers the outcome.
@@ -112,16 +112,8 @@ func (inv *Inventory) ask(ctx context.Context, n Node, d demand) (Match, time.Ti
 	if err != nil {
 		return Match{}, time.Time{}, err
 	}
-	last := inv.memory.get(n).place
-	replies, began := make([]reply, len(targets)), make([]time.Time, len(targets))
-	var wg sync.WaitGroup
-	for i, t := range targets {
-		if t.info.Name == last.driver {
-			t.query.Ref = last.ref
-		}
-		wg.Go(func() { replies[i], began[i] = inv.answer(ctx, t, n, d) })
-	}
-	wg.Wait()
+	inv.memory.prune(d.asked, inv.opts.Nodes)
+	replies, began := inv.gather(ctx, n, targets, d)
 
 	// A driver may have learned its scopes only from that read.
 	if _, err := inv.route(n); err != nil {
@@ -130,15 +122,29 @@ func (inv *Inventory) ask(ctx context.Context, n Node, d demand) (Match, time.Ti
 	m, err := decide(n, replies)
 	switch {
 	case err == nil:
-		inv.memory.found(n, m)
+		inv.memory.found(n, m, began)
 	case d.proof && errors.Is(err, ErrNoMatch):
 		inv.memory.update(n, func(r *record) { r.missing = true })
 	}
-	oldest := began[0]
-	for _, t := range began {
-		if t.Before(oldest) {
-			oldest = t
+	return m, began, err
+}
+
+// gather gets the replies of one or more targets at once, and says when the oldest of their reads began.
+func (inv *Inventory) gather(ctx context.Context, n Node, targets []target, d demand) ([]reply, time.Time) {
+	last := inv.memory.get(n).place
+	replies, began := make([]reply, len(targets)), make([]time.Time, len(targets))
+	answer := func(i int) {
+		t := targets[i]
+		if t.info.Name == last.driver {
+			t.query.Ref = last.ref
 		}
+		replies[i], began[i] = inv.answer(ctx, t, n, d)
 	}
-	return m, oldest, err
+	var wg sync.WaitGroup
+	for i := 1; i < len(targets); i++ {
+		wg.Go(func() { answer(i) })
+	}
+	answer(0)
+	wg.Wait()
+	return replies, slices.MinFunc(began, time.Time.Compare)
 }

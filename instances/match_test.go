@@ -193,29 +193,41 @@ func TestNewInventoryNamesTheFault(t *testing.T) {
 }
 
 func TestNameAloneClaimsNoVMThatCannotBeRunningTheKubelet(t *testing.T) {
-	inWorld(t, instances.Info{}, defaults, func(w *world) {
-		owner := w.add("vm")
-		owner.Name = "its-hostname"
-		w.put(owner)
-		n := w.unclaimed(instances.Node{Name: "vm"})
-		refused := func(want error, why string) {
-			w.Helper()
-			time.Sleep(time.Minute)
-			if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, want) || !strings.Contains(err.Error(), why) {
-				w.Errorf("got %s, %v; want a refusal with %q", d.Match, err, why)
-			}
-		}
-		refused(instances.ErrInconclusive, `"its-hostname"`)
+	anyCase := instances.Info{Key: func(id providerid.ID) (string, error) { return strings.ToLower(id.Path()), nil }}
+	for name, c := range map[string]struct {
+		tainted bool
+		spell   func(string) string
+	}{
+		"a new Node": {true, strings.ToLower},
+		"the owner spells its providerID otherwise": {true, strings.ToUpper},
+		"a Node that would only get its addresses":  {false, strings.ToLower},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, anyCase, defaults, func(w *world) {
+				owner := w.add("vm")
+				owner.Name, owner.ProviderID = "its-hostname", "fake://"+c.spell(owner.SystemUUID.String())
+				w.put(owner)
+				n := w.put(instances.Node{Name: "vm", Ready: true, Initializing: c.tainted})
+				refused := func(want error, why string) {
+					w.Helper()
+					time.Sleep(time.Minute)
+					if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, want) || !strings.Contains(err.Error(), why) {
+						w.Errorf("got %s, %v; want a refusal with %q", d.Match, err, why)
+					}
+				}
+				refused(instances.ErrInconclusive, `"its-hostname"`)
 
-		w.notReady(owner)
-		w.must(w.fake.StopVM("vm"))
-		refused(instances.ErrInitializing, "stopped")
+				w.notReady(owner)
+				w.must(w.fake.StopVM("vm"))
+				refused(instances.ErrInitializing, "stopped")
 
-		w.must(w.fake.Update("vm", func(in *instances.Instance) { in.State = instances.Running }))
-		time.Sleep(time.Minute)
-		_, err := w.inv.Describe(w.Context(), n)
-		w.must(err)
-	})
+				w.must(w.fake.Update("vm", func(in *instances.Instance) { in.State = instances.Running }))
+				time.Sleep(time.Minute)
+				_, err := w.inv.Describe(w.Context(), n)
+				w.must(err)
+			})
+		})
+	}
 }
 
 func TestMissByNameIsNoProofOnceTheNodeHasAProviderID(t *testing.T) {

@@ -17,10 +17,13 @@ type memory struct {
 }
 
 type record struct {
-	place   place  // where the VM was last found
-	missing bool   // the last direct search did not find it
-	streak  streak // the proofs of absence since then
-	touched time.Time
+	place     place     // where the VM was last found
+	seen      time.Time // when the read that found it began
+	sightings int       // how often it has been found
+	missing   bool      // the last direct search did not find it
+	streak    streak    // the proofs of absence since then
+	gaveUp    time.Time // since when Describe has kept running out of time
+	touched   time.Time
 }
 
 type place struct{ driver, scope, ref string }
@@ -44,9 +47,11 @@ func (m *memory) update(n Node, change func(*record)) {
 }
 
 // found records where the VM of n is, under the providerID that n is about to get as well.
-func (m *memory) found(n Node, match Match) {
+func (m *memory) found(n Node, match Match, seen time.Time) {
 	in := match.Instance
-	remember := func(r *record) { *r = record{place: place{match.Driver, in.Scope, in.Ref}} }
+	remember := func(r *record) {
+		*r = record{place: place{match.Driver, in.Scope, in.Ref}, seen: seen, sightings: r.sightings + 1, gaveUp: r.gaveUp}
+	}
 	m.update(n, remember)
 	if n.ProviderID == "" {
 		n.ProviderID = in.ProviderID.String()

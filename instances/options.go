@@ -27,6 +27,8 @@ type Options struct {
 	MaxAge time.Duration
 	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. It stretches,
 	// up to six times over, for an endpoint's first listing and to twice what its last read took.
+	// With several drivers it stretches only for a Node that is Ready and initialised, or that
+	// [Inventory.Describe] has given up on before, so that one platform cannot hold up another.
 	Wait time.Duration
 	// Timeout ends a direct read: 30 s. A listing gets four times as long.
 	Timeout time.Duration
@@ -72,6 +74,9 @@ func (o Options) withDefaults() (Options, error) {
 		}
 		// Ten years is for ever, and leaves room to multiply.
 		*f.value = min(cmp.Or(*f.value, f.fallback), forever)
+	}
+	if o.DeleteUnclaimedAfter == forever {
+		o.DeleteUnclaimedAfter = 0
 	}
 	if o.Nodes == nil {
 		o.Nodes = func() []Node { return nil }

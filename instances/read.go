@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/providerkit/providerkit/providerid"
 )
 
 type method string
@@ -34,9 +37,10 @@ type read struct {
 	claim     string           // for Find: the Node's providerID at the time
 	unclaimed map[nodeKey]bool // for List: the unclaimed Nodes that existed when it began
 
-	began time.Time
-	wait  time.Duration // how long after that a caller may wait
-	retry bool          // the last read of this key failed
+	began     time.Time
+	wait      time.Duration // how long after that a caller may wait
+	retry     bool          // the last read of this key failed
+	busySince time.Time     // when the oldest read then under way began, retries aside
 
 	done  chan struct{} // closed once the fields below are set
 	ended time.Time
@@ -90,10 +94,12 @@ func (r *read) call(ctx context.Context, d Driver, info *Info) (o outcome) {
 // whatever it wraps.
 type driverError struct{ err error }
 
+var verdicts = []error{ErrAbsent, ErrNoMatch, ErrNotManaged, providerid.ErrMalformed}
+
 func (e driverError) Error() string { return e.err.Error() }
 
 func (e driverError) Is(target error) bool {
-	return target != ErrAbsent && target != ErrNoMatch && target != ErrNotManaged && errors.Is(e.err, target)
+	return !slices.Contains(verdicts, target) && errors.Is(e.err, target)
 }
 
 func (e driverError) As(target any) bool { return errors.As(e.err, target) }

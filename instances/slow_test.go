@@ -45,6 +45,16 @@ func TestSlowListingDoesNotKeepAGoneNodeForEver(t *testing.T) {
 	}, h)
 }
 
+func TestSlowSearchesDoNotKeepAGoneNodeForEver(t *testing.T) {
+	for _, latency := range []time.Duration{9 * time.Second, 20 * time.Second} {
+		inWorld(t, withUUIDs, defaults, func(w *world) {
+			n := w.kill(w.addMany(17)[0])
+			w.fake.Faults().SetLatency(latency)
+			w.wantGoneBetween(n, 10*time.Second, 10*time.Minute)
+		})
+	}
+}
+
 func TestLongOutageCostsEachRefreshAReadOrTwo(t *testing.T) {
 	inWorld(t, withUUIDs, defaults, func(w *world) {
 		nodes := w.addMany(16)

@@ -26,7 +26,7 @@ func (inv *Inventory) answer(ctx context.Context, t target, n Node, d demand) (r
 			r, err = inv.startRead(ctx, t, n, d)
 		}
 		if err == nil {
-			err = t.await(ctx, r, d.asked)
+			err = r.await(ctx, d.deadline(r, &inv.opts))
 			if err != nil && r.key.method == methodCount && !t.canCount() {
 				continue
 			}

@@ -24,8 +24,8 @@ type peer struct {
 // It returns a hold if a Ready Node is missing too, and else whether a witness was found.
 //
 // The Ready Nodes must have been seen after since. The search to back up began at searched.
-func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, searched time.Time) (bool, error) {
-	if err := inv.checkReady(ctx, inv.peers(n), asked, since, searched); err != nil {
+func (inv *Inventory) corroborate(ctx context.Context, n Node, c caller, since, searched time.Time) (bool, error) {
+	if err := inv.checkReady(ctx, inv.peers(n), c, since, searched); err != nil {
 		return false, err
 	}
 	// Listed again, since that check has just placed the Ready ones.
@@ -33,7 +33,7 @@ func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, sea
 	candidates := witnesses(inv.peers(n), home)
 	var unread error
 	for _, p := range candidates[:min(len(candidates), witnessTries)] {
-		m, _, err := inv.ask(ctx, p.Node, demand{asked: asked, notBefore: searched, proof: true})
+		m, _, err := inv.ask(ctx, p.Node, demand{caller: c, notBefore: searched, proof: true})
 		if err == nil && m.Evidence != ByRef && home.holds(place{driver: m.Driver, scope: m.Instance.Scope}) {
 			return true, nil
 		}
@@ -47,16 +47,19 @@ func (inv *Inventory) corroborate(ctx context.Context, n Node, asked, since, sea
 
 // checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
 // cannot find shows that the account sees only some.
-func (inv *Inventory) checkReady(ctx context.Context, peers []peer, asked, since, searched time.Time) error {
+func (inv *Inventory) checkReady(ctx context.Context, peers []peer, c caller, since, searched time.Time) error {
 	ready := slices.DeleteFunc(peers, func(p peer) bool { return !p.Ready })
 	slices.SortStableFunc(ready, func(a, b peer) int { return order.TrueFirst(a.missing, b.missing) })
-	recent := demand{asked: asked, notBefore: since}
-	if limit := searched.Add(-inv.opts.MaxAge - inv.opts.listTimeout()); since.Before(limit) {
+	recent := demand{caller: c, notBefore: since}
+	// The limit leaves time to search for the whole sample, however slowly the platform answers.
+	if limit := searched.Add(-inv.opts.MaxAge - directLimit*inv.opts.Timeout); since.Before(limit) {
 		recent.notBefore = limit
 	}
 	for i, p := range ready {
-		// Where the platform is too large to list, a sample has to do.
-		if i >= directLimit && !p.missing && p.endpoint.usable(p.Node, recent) == nil {
+		// Where the platform is too large to list, a sample has to do. A slow one's first searches
+		// have left the cache before its last ones end.
+		needsNoRead := i >= directLimit || !p.seen.Before(recent.notBefore)
+		if needsNoRead && !p.missing && p.endpoint.usable(p.Node, recent) == nil {
 			continue
 		}
 		err := ErrNoMatch
@@ -64,7 +67,7 @@ func (inv *Inventory) checkReady(ctx context.Context, peers []peer, asked, since
 			_, _, err = inv.ask(ctx, p.Node, recent)
 		}
 		if errors.Is(err, ErrNoMatch) {
-			_, _, err = inv.ask(ctx, p.Node, demand{asked: asked, notBefore: searched, proof: true})
+			_, _, err = inv.ask(ctx, p.Node, demand{caller: c, notBefore: searched, proof: true})
 		}
 		if err := judgePeer(p, err); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package instances_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -121,4 +122,44 @@ func TestSearchThatWaitedLongForItsWitnessIsRepeated(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		w.wantKept(n, time.Minute)
 	}, h)
+}
+
+func TestVMSeenWhileTheLastProofWaitsForItsWitnessKeepsItsNode(t *testing.T) {
+	h := newHooked()
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		w.addOn(h.Fake, "witness")
+		n := w.notReady(w.addOn(h.Fake, "node"))
+		vms, err := h.Find(w.Context(), instances.Query{Name: n.Name})
+		w.must(errors.Join(err, h.DestroyVM(n.Name)))
+		w.wantHeld(n, 0, instances.HoldConfirming)
+
+		time.Sleep(3 * pass)
+		h.find = func(_ context.Context, q instances.Query) error {
+			if q.Name != "witness" {
+				return nil
+			}
+			// The refresh loop comes by, late enough not to be given the search that missed.
+			time.Sleep(4 * time.Second)
+			h.Put(vms[0])
+			_, err := w.lookup(n)
+			return err
+		}
+		if gone, err := w.inv.Gone(w.Context(), n); gone || err != nil {
+			w.Errorf("gone is %v, %v", gone, err)
+		}
+	}, h)
+}
+
+func TestLastReferenceIsSearchedWhereTheSelectorNoLongerLooks(t *testing.T) {
+	west := instancestest.NewFake(instances.Info{Name: "west", ComparableUUID: true})
+	opts := instances.Options{Select: func(d instances.Driver, n instances.Node) bool {
+		return (d.Info().Name == "west") == (n.Labels["site"] == "west")
+	}}
+	inWorld(t, withUUIDs, opts, func(w *world) {
+		n := w.addOn(west, "node")
+		n.Labels = map[string]string{"site": "west"}
+		west.Put(instances.Instance{Name: "/vmfs/volumes/lost", Ref: w.find(n).Instance.Ref})
+		n.Labels = nil
+		w.wantKept(w.notReady(n), time.Hour)
+	}, west)
 }
