@@ -59,11 +59,13 @@ func Initialize(ctx context.Context, nodes typedcorev1.NodeInterface, vm instanc
 		return Result{}, fmt.Errorf("VM %q has no providerID", vm.Name)
 	}
 	var result Result
+	var err error
 	backoff := retry.DefaultRetry
 	backoff.Steps = 10 // a new Node has many writers
-	err := retry.RetryOnConflict(backoff, func() error {
-		node, err := find(ctx, nodes, vm, opts.NodeName)
-		if err == nil {
+	// Its own result is of no use: it takes the end of a context for success.
+	_ = retry.RetryOnConflict(backoff, func() error {
+		var node *corev1.Node
+		if node, err = find(ctx, nodes, vm, opts.NodeName); err == nil {
 			result, err = initialize(ctx, nodes, node, vm, opts)
 		}
 		return err

@@ -102,6 +102,18 @@ func TestOnARealAPIServer(t *testing.T) {
 		}
 	})
 
+	t.Run("IsNotDoneWhenTheContextEnds", func(t *testing.T) {
+		must(t, cluster.Register(t.Context(), instances.Node{Name: "late"}))
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		for _, during := range []string{"the patch", "the search"} {
+			result, err := nodeinit.Initialize(ctx, racer{nodes, cancel}, newVM("late"), nodeinit.Options{})
+			if result.Done() || !errors.Is(err, context.Canceled) {
+				t.Errorf("ended during %s: got %+v, %v", during, result, err)
+			}
+		}
+	})
+
 	t.Run("RefusesANodeWithAnotherProviderID", func(t *testing.T) {
 		must(t, cluster.Add(t.Context(), instances.Node{Name: "c", ProviderID: "fake:///c", Initializing: true}))
 		before := get(t, "c").ResourceVersion
