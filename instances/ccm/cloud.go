@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	cloudprovider "k8s.io/cloud-provider"
@@ -113,6 +114,11 @@ func (c *Cloud) Close(ctx context.Context) error {
 		c.closeErr = c.inv.Close(ctx)
 	})
 	return c.closeErr
+}
+
+// withLogger lets drivers log. They look for a logger in the context, and upstream puts none there.
+func withLogger(ctx context.Context) context.Context {
+	return logr.NewContext(ctx, klog.FromContext(ctx))
 }
 
 // ProviderName implements cloudprovider.Interface.

@@ -39,7 +39,7 @@ type cluster struct {
 func newCluster(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics) *cluster {
 	cl := &cluster{client: client}
 	cl.ctx, cl.cancel = context.WithCancel(ctx)
-	cl.notices = newNotices(cl.ctx, client, component, m)
+	cl.notices = newNotices(cl.ctx, client, component, m, cl.node)
 	cl.relabel = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute))
 	return cl
 }

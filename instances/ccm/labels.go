@@ -129,7 +129,7 @@ func (c *Cloud) relabel(ctx context.Context, cl *cluster, name string) error {
 	}
 	// Labels need no fresher an answer while the Node waits for its network.
 	n.Ready = true
-	m, err := c.inv.Lookup(ctx, n)
+	m, err := c.inv.Lookup(withLogger(ctx), n)
 	if err != nil {
 		if isFailure(err) {
 			return err

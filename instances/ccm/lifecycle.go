@@ -19,21 +19,16 @@ import (
 func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
 	n := kube.Node(node)
 	if c.inv.Ownership(n) == instances.Foreign {
-		if c.opts.Fallback != nil && n.ProviderID != "" {
-			return c.opts.Fallback.InstanceExists(ctx, node.DeepCopy())
-		}
-		return true, nil
+		return c.foreignExists(ctx, node)
 	}
 	cl, err := c.synced(ctx)
 	if err != nil {
 		return true, err
 	}
 
-	gone, err := c.inv.Gone(ctx, n)
+	gone, err := c.inv.Gone(withLogger(ctx), n)
 	if reason, message := c.hold(gone, err); reason != "" {
-		if cl.notices.raise(ctx, node, lifecycleLoop, reason, message) && reason == reasonDeletionSkipped {
-			c.metrics.deletions.WithLabelValues("skipped").Inc()
-		}
+		c.keep(ctx, cl, node, reason, message)
 		return true, nil
 	}
 	switch {
@@ -53,6 +48,30 @@ func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, er
 	c.metrics.deletions.WithLabelValues("allowed").Inc()
 	klog.FromContext(ctx).Info("The Node's VM is gone", "node", node.Name, "providerID", n.ProviderID)
 	return false, nil
+}
+
+// foreignExists is true unless the Fallback says otherwise.
+func (c *Cloud) foreignExists(ctx context.Context, node *corev1.Node) (exists bool, err error) {
+	exists = true
+	if c.opts.Fallback != nil && node.Spec.ProviderID != "" {
+		exists, err = c.opts.Fallback.InstanceExists(ctx, node.DeepCopy())
+	}
+	skip := !exists && err == nil && c.opts.SkipNodeDeletion
+	switch cl := c.cluster.Load(); {
+	case cl == nil:
+	case skip:
+		c.keep(ctx, cl, node, reasonDeletionSkipped, skippedMessage)
+	case err == nil:
+		// It may have been ours, and held, until its labels changed.
+		cl.notices.clear(node, lifecycleLoop)
+	}
+	return exists || skip, err
+}
+
+func (c *Cloud) keep(ctx context.Context, cl *cluster, node *corev1.Node, reason, message string) {
+	if cl.notices.raise(ctx, node, lifecycleLoop, reason, message) && reason == reasonDeletionSkipped {
+		c.metrics.deletions.WithLabelValues("skipped").Inc()
+	}
 }
 
 // hold returns the event for a Node that stays although its VM was not found, given what Gone said.
@@ -89,10 +108,12 @@ func (c *Cloud) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, 
 	n := kube.Node(node)
 	m, err := instances.Match{}, instances.ErrNotManaged
 	if c.inv.Ownership(n) != instances.Foreign {
-		if _, err := c.synced(ctx); err != nil {
-			return false, err
+		cl, syncErr := c.synced(ctx)
+		// Upstream has just asked whether it exists. Searching again would delay the next proof.
+		if syncErr != nil || (n.ProviderID != "" && cl.notices.holds(node)) {
+			return false, syncErr
 		}
-		m, err = c.inv.Lookup(ctx, n)
+		m, err = c.inv.Lookup(withLogger(ctx), n)
 	}
 	switch {
 	case err == nil:

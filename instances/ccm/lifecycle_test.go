@@ -4,11 +4,14 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/testutil"
@@ -132,6 +135,14 @@ func TestSkipNodeDeletionDeletesNothing(t *testing.T) {
 		r.wantOneEvent("node", "DeletionSkipped")
 	}
 	withCloud(t, ccm.Options{SkipNodeDeletion: true}, test)
+	withCloud(t, ccm.Options{SkipNodeDeletion: true, Fallback: eagerProvider{}}, func(r *rig) {
+		r.must(r.cluster.Add(r.Context(), instances.Node{Name: "node", ProviderID: "theirs://dead"}))
+		time.Sleep(time.Minute)
+		if r.node("node") == nil {
+			r.Fatal("the Fallback's Node was deleted")
+		}
+		r.wantOneEvent("node", "DeletionSkipped")
+	})
 	t.Setenv("SKIP_NODE_DELETION", "")
 	withCloud(t, ccm.Options{}, test)
 }
@@ -157,6 +168,53 @@ func TestHoldIsOneEventAndAMetric(t *testing.T) {
 		reads, err := testutil.GetHistogramVecFromGatherer(registry, "providerkit_platform_read_duration_seconds", map[string]string{"driver": "fake"})
 		if err != nil || int(reads.GetAggregatedSampleCount()) != r.fake.Faults().Traffic().Requests {
 			r.Errorf("the reads metric does not count the %d reads: %v", r.fake.Faults().Traffic().Requests, err)
+		}
+	})
+}
+
+func TestNodeThatGoesOrRecoversDuringACallIsNotCountedAsHeld(t *testing.T) {
+	for name, meanwhile := range map[string]func(*rig) error{
+		"deleted": func(r *rig) error {
+			return r.client.CoreV1().Nodes().Delete(r.Context(), "node", metav1.DeleteOptions{})
+		},
+		"Ready": func(r *rig) error { return r.cluster.SetReady(r.Context(), "node", true) },
+		"another provider's": func(r *rig) error {
+			patch := []byte(`{"metadata":{"labels":{"site":"edge"}}}`)
+			_, err := r.client.CoreV1().Nodes().Patch(r.Context(), "node", types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			registry := metrics.NewKubeRegistry()
+			notEdge := instances.Options{Select: func(_ instances.Driver, n instances.Node) bool { return n.Labels["site"] != "edge" }}
+			withCloud(t, ccm.Options{RegisterMetrics: registry.Register, Inventory: notEdge}, func(r *rig) {
+				r.join("node")
+				r.kill("node")
+				time.Sleep(time.Minute)
+				wantMetric(r, registry, "providerkit_nodes_held", "reason", "NoWitness", 1)
+
+				// Upstream lists the Nodes once for a whole pass.
+				listed := r.node("node")
+				r.must(meanwhile(r))
+				synctest.Wait()
+				_, err := r.cloud.InstanceExists(r.Context(), listed)
+				r.must(err)
+				time.Sleep(time.Minute)
+				wantMetric(r, registry, "providerkit_nodes_held", "reason", "NoWitness", 0)
+			})
+		})
+	}
+}
+
+func TestHeldNodeCostsOneSearchForEachProof(t *testing.T) {
+	withCloud(t, ccm.Options{}, func(r *rig) {
+		r.join("node")
+		r.kill("node")
+		time.Sleep(time.Minute)
+		before := r.fake.Faults().Traffic().Requests
+		time.Sleep(time.Minute)
+		if calls := r.fake.Faults().Traffic().Requests - before; calls != 6 {
+			r.Errorf("%d calls in a minute", calls)
 		}
 	})
 }

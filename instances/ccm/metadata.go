@@ -28,7 +28,7 @@ func (c *Cloud) Describe(ctx context.Context, node *corev1.Node) (instances.Desc
 	if _, err := c.synced(ctx); err != nil {
 		return instances.Description{}, err
 	}
-	return c.inv.Describe(ctx, n)
+	return c.inv.Describe(withLogger(ctx), n)
 }
 
 // InstanceMetadata implements cloudprovider.InstancesV2. For a Node that it must leave alone, it

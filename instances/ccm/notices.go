@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kube"
 )
 
 // The reasons of events, besides each instances.HoldReason.
@@ -40,6 +41,7 @@ const (
 type notices struct {
 	recorder record.EventRecorder
 	metrics  *cloudMetrics
+	current  func(name string) (*corev1.Node, bool) // the Node as the informer has it
 
 	mu       sync.Mutex
 	standing map[string]standing
@@ -50,12 +52,13 @@ type standing struct {
 	reasons [loops]string
 }
 
-func newNotices(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics) *notices {
+func newNotices(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics, current func(string) (*corev1.Node, bool)) *notices {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	return &notices{
 		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
 		metrics:  m,
+		current:  current,
 		standing: map[string]standing{},
 	}
 }
@@ -77,9 +80,21 @@ func (n *notices) raise(ctx context.Context, node *corev1.Node, l loop, reason, 
 
 func (n *notices) clear(node *corev1.Node, l loop) { n.set(node, l, "") }
 
+// holds reports whether the last look at whether the Node's VM exists did not find it.
+func (n *notices) holds(node *corev1.Node) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s := n.standing[node.Name]
+	return s.uid == node.UID && s.reasons[lifecycleLoop] != "" && s.reasons[lifecycleLoop] != reasonPlatformError
+}
+
 func (n *notices) set(node *corev1.Node, l loop, reason string) (isNew bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// Upstream lists the Nodes once for a whole pass, and nothing would end a notice that came late.
+	if now, present := n.current(node.Name); !present || now.UID != node.UID || (l == lifecycleLoop && reason != "" && kube.Node(now).Ready) {
+		return false
+	}
 	before := n.standing[node.Name]
 	after := before
 	if after.uid != node.UID {

@@ -16,8 +16,8 @@ type Options struct {
 	// Inventory tunes caching and deletion. Its Nodes field is ignored.
 	Inventory instances.Options
 
-	// SkipNodeDeletion records an event in place of each deletion. Setting the environment variable
-	// SKIP_NODE_DELETION, to any value, does the same.
+	// SkipNodeDeletion records an event in place of each deletion, Fallback's too. Setting the
+	// environment variable SKIP_NODE_DELETION, to any value, does the same.
 	SkipNodeDeletion bool
 
 	// ExtraLabels gives labels for a VM's Node, over those of the Instance itself. Both are kept
