@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +17,7 @@ import (
 // none is read as YAML, jinja or shell.
 type Additions struct {
 	Users        []User
-	SSHKeys      []string // for the image's default user
+	SSHKeys      []string // for the image's default user; an error if the payload or a snippet lists users without it
 	Packages     []string
 	Files        []File
 	BootCommands []Command // at every boot, before files are written
@@ -62,8 +63,8 @@ const (
 	VMwareTools GuestAgent = "open-vm-tools"
 )
 
-// cloudConfig returns the additions as a cloud-config. Its errors name fields, and never quote them.
-func (a Additions) cloudConfig(keepDefaultUser bool) (*yamltree.Node, error) {
+// cloudConfig returns the additions as a cloud-config to go with others. Its errors name fields, and never quote them.
+func (a Additions) cloudConfig(others ...*document) (*yamltree.Node, error) {
 	var b additionsBuilder
 	boot, run, packages := b.commands("BootCommands", a.BootCommands), b.commands("Commands", a.Commands), b.words("Packages", a.Packages)
 
@@ -81,20 +82,23 @@ func (a Additions) cloudConfig(keepDefaultUser bool) (*yamltree.Node, error) {
 	}
 
 	users, files := yamltree.NewList(), yamltree.NewList()
-	if keepDefaultUser && len(a.Users) > 0 {
+	if len(a.Users) > 0 && !slices.ContainsFunc(others, (*document).listsUsers) {
 		users.Items = append(users.Items, yamltree.String("default"))
 	}
-	created := map[string]bool{}
+	created := listedUsers(others)
 	for i, u := range a.Users {
-		created[u.Name] = u.Name != "" && u.Name != "root"
+		created[u.Name] = true
 		users.Items = append(users.Items, b.user(fmt.Sprintf("Users[%d]", i), u))
 	}
 	for i, f := range a.Files {
 		field := fmt.Sprintf("Files[%d]", i)
-		if owner, _, _ := strings.Cut(f.Owner, ":"); created[owner] && !f.Defer {
+		if ownedByNewUser(f.Owner, created) && !f.Defer {
 			b.fault(field+".Owner", "is created after files are written, so cloud-init would stop before the bootstrap's files; set Defer")
 		}
 		files.Items = append(files.Items, b.file(field, f))
+	}
+	if len(a.SSHKeys) > 0 {
+		b.faults = append(b.faults, checkDefaultUser(others))
 	}
 	return yamltree.NewMap().
 		SetFilled("bootcmd", boot).

@@ -26,16 +26,9 @@ const (
 // a Network, "networkdata". Set the volume's networkDataSecretRef only if that key is there.
 // Ignition needs a cloudInitConfigDrive volume, and the rest a cloudInitNoCloud one.
 func (d Data) KubeVirt() (map[string][]byte, error) {
-	user, err := d.userData(target{single: d.Single, check: refuseMetadataHostname})
+	user, network, err := d.volume(target{single: d.Single, check: refuseMetadataHostname})
 	if err != nil {
 		return nil, err
-	}
-	network, err := d.NetworkData()
-	if err != nil {
-		return nil, err
-	}
-	if user == nil {
-		user = []byte(emptyConfig)
 	}
 	if len(user)+len(network) > secretLimit && !d.IsIgnition() {
 		user = compress(user)
@@ -48,6 +41,18 @@ func (d Data) KubeVirt() (map[string][]byte, error) {
 		secret["networkdata"] = network
 	}
 	return secret, nil
+}
+
+// volume returns the files of a cloud-init volume, which must have user-data and may have a network-config.
+func (d Data) volume(t target) (user, network []byte, err error) {
+	if user, err = d.userData(t); err != nil {
+		return nil, nil, err
+	}
+	if user == nil {
+		user = []byte(emptyConfig)
+	}
+	network, err = d.NetworkData()
+	return user, network, err
 }
 
 const emptyConfig = configHeader + "{}\n"
@@ -158,16 +163,9 @@ func (d Data) NoCloud() (map[string][]byte, error) {
 	if d.instanceID() == "" {
 		return nil, errNoInstanceID
 	}
-	user, err := d.userData(target{single: d.Single, ownMetadata: true})
+	user, network, err := d.volume(target{single: d.Single, ownMetadata: true})
 	if err != nil {
 		return nil, err
-	}
-	network, err := d.NetworkData()
-	if err != nil {
-		return nil, err
-	}
-	if user == nil {
-		user = []byte(emptyConfig)
 	}
 	files := map[string][]byte{"user-data": user, "meta-data": yamltree.Document("", d.metadata())}
 	if network != nil {

@@ -1,105 +1,16 @@
 package cloudinit
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
+	"cmp"
 	"errors"
-	"fmt"
-	"io"
-	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/providerkit/providerkit/internal/jinja"
 	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/textfile"
 	"github.com/providerkit/providerkit/internal/yamltree"
 )
-
-const (
-	maxUserData  = 16 << 20
-	configHeader = "#cloud-config\n"
-	jinjaHeader  = "## template: jinja\n"
-)
-
-func userDataTooLarge() error {
-	return &limit.Error{Name: "user-data size", Value: maxUserData, Unit: "bytes"}
-}
-
-// kind is what cloud-init takes a text for, by its first line.
-type kind uint8
-
-const (
-	unmarkedKind kind = iota
-	configKind
-	scriptKind
-	boothookKind
-	mimeKind
-	otherKind // includes, archives, patches and handlers, which only the guest can make sense of
-	ignitionKind
-)
-
-// gunzip returns data, unzipped if it is gzip, within the limit for user-data.
-func gunzip(data []byte) ([]byte, error) {
-	if len(data) > maxUserData {
-		return nil, userDataTooLarge()
-	}
-	if !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
-		return data, nil
-	}
-	z, err := gzip.NewReader(bytes.NewReader(data))
-	if err == nil {
-		data, err = io.ReadAll(limit.Reader(z, "user-data size", maxUserData))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading gzip: %w", err)
-	}
-	return data, nil
-}
-
-// decode undoes gzip and what editors do to a text file.
-func decode(data []byte) (string, error) {
-	data, err := gunzip(data)
-	if err != nil {
-		return "", err
-	}
-	// These may hold binary data, or JSON whose bytes someone has hashed.
-	if text := string(data); isMIME(text) || strings.HasPrefix(text, "{") {
-		return text, nil
-	}
-	return string(textfile.Clean(data)), nil
-}
-
-var (
-	jinjaLine = regexp.MustCompile(`(?i)^## ?template: ?jinja[ \t]*(\n|$)`)
-	mimeStart = regexp.MustCompile(`(?i)^([\w-]+:.*\n([ \t].*\n)*)*?mime-version:`)
-)
-
-func isMIME(text string) bool { return mimeStart.MatchString(text[:min(len(text), 4096)]) }
-
-func kindOf(text string) kind {
-	text = strings.TrimLeft(text, " \t\r\n")
-	start := strings.ToLower(text[:min(len(text), 32)])
-	has := func(prefix string) bool { return strings.HasPrefix(start, prefix) }
-	switch {
-	case has("#cloud-config-archive"), has("#cloud-config-jsonp"), has("#include"), has("#part-handler"):
-		return otherKind
-	case has("#cloud-config"):
-		return configKind
-	case has("#!"):
-		return scriptKind
-	case has("#cloud-boothook"):
-		return boothookKind
-	case isMIME(text):
-		return mimeKind
-	case has("{"):
-		var config struct{ Ignition struct{ Version string } }
-		if json.Unmarshal([]byte(text), &config) == nil && config.Ignition.Version != "" {
-			return ignitionKind
-		}
-	}
-	return unmarkedKind
-}
 
 // A document is one part of the user-data.
 type document struct {
@@ -109,6 +20,7 @@ type document struct {
 	kind    kind
 	jinja   bool
 	pieces  []jinja.Piece  // of a template
+	lines   []jinja.Line   // of a template that is a cloud-config
 	tree    *yamltree.Node // of a cloud-config, with a token for each jinja tag; nil if it is empty or opaque
 	opaque  error          // why a template that may well be sound cannot be read before it is rendered
 	before  bool
@@ -124,12 +36,17 @@ func newDocument(name, text string) *document {
 	trimmed := strings.TrimLeft(text, " \t\n")
 	d := &document{name: name, text: text, kind: kindOf(text)}
 	if header := jinjaLine.FindString(trimmed); header != "" {
-		d.jinja, d.kind = true, kindOf(trimmed[len(header):])
-		if !strings.HasPrefix(header, strings.TrimSpace(jinjaHeader)) {
-			trimmed = jinjaHeader + trimmed[len(header):]
+		body := trimmed[len(header):]
+		d.jinja, d.kind = true, kindOf(jinja.SkipOpening(body))
+		if d.kind == scriptKind || d.kind == boothookKind {
+			body = strings.TrimLeft(body, " \t\n")
 		}
+		if !strings.HasPrefix(header, strings.TrimSpace(jinjaHeader)) {
+			header = jinjaHeader
+		}
+		trimmed = header + body
 	}
-	if d.jinja || d.kind == configKind || d.kind == scriptKind {
+	if d.jinja || d.kind != unmarkedKind && d.kind != ignitionKind {
 		d.text, d.shift = trimmed, strings.Count(text, "\n")-strings.Count(trimmed, "\n")
 	}
 	return d
@@ -160,7 +77,14 @@ func (d *document) lateJinjaHeader() int {
 
 // parse reads a template's tags and a cloud-config's YAML.
 func (d *document) parse() error {
+	if d.kind != mimeKind && !utf8.ValidString(d.text) {
+		n := slices.IndexFunc(strings.Split(d.text, "\n"), func(line string) bool { return !utf8.ValidString(line) })
+		return d.fault(n+1, errors.New("the text is not UTF-8; save the file as UTF-8"))
+	}
 	if d.jinja {
+		if d.kind == mimeKind || d.kind == otherKind || d.kind == ignitionKind {
+			return d.fault(1, unsupported("only a cloud-config, a script or a boothook can be a template; remove this line"))
+		}
 		var err *jinja.Error
 		if d.pieces, err = jinja.Split(d.text); err != nil {
 			return d.fault(err.Line, errors.New(err.Reason))
@@ -171,29 +95,74 @@ func (d *document) parse() error {
 	if d.kind != configKind {
 		return nil
 	}
-	masked := d.text
-	if d.jinja {
-		var b strings.Builder
-		b.Grow(len(d.text))
-		for _, line := range jinja.Lines(d.pieces) {
-			b.WriteString(line.Masked)
-		}
-		masked = b.String()
-	}
-	tree, err := yamltree.Parse([]byte(masked))
+	tree, err := yamltree.Parse(d.mask())
 	if err == nil && tree != nil && tree.Kind != yamltree.Map {
 		err = &yamltree.Error{Line: tree.Line, Err: errors.New(`a cloud-config is made of "key: value" lines`)}
 	}
 	if err == nil {
 		d.tree = tree
+		d.renumber()
 		return nil
 	}
-	fault := d.fault(err.Line, err.Err)
+	fault := d.fault(d.unmasked(err.Line), err.Err)
 	if _, limited := errors.AsType[*limit.Error](err.Err); limited || !d.shapedByJinja() {
 		return fault
 	}
 	d.opaque = fault
 	return nil
+}
+
+// mask returns the text with a token for each jinja tag.
+func (d *document) mask() []byte {
+	if !d.jinja {
+		return []byte(d.text)
+	}
+	d.lines = jinja.Lines(d.pieces)
+	masked := make([]byte, 0, len(d.text)+16*len(d.pieces))
+	for _, line := range d.lines {
+		masked = append(masked, line.Masked...)
+	}
+	return masked
+}
+
+// unmasked turns a line of the masked text, where a tag of several lines takes one, into that of the text.
+func (d *document) unmasked(line int) int {
+	known := min(line, len(d.lines))
+	if known < 1 {
+		return line
+	}
+	return d.lines[known-1].Number + line - known
+}
+
+func (d *document) renumber() {
+	if d.tree == nil || d.unmasked(len(d.lines)) == len(d.lines) {
+		return
+	}
+	d.tree.Walk("", func(_ string, n *yamltree.Node) {
+		n.Line = d.unmasked(n.Line)
+		for _, f := range n.Fields {
+			f.Key.Line = d.unmasked(f.Key.Line)
+		}
+	})
+}
+
+// lineIndex returns where among lines the one with the given number is, or their count if it is past them.
+func lineIndex(lines []jinja.Line, number int) int {
+	i, _ := slices.BinarySearchFunc(lines, number, func(l jinja.Line, n int) int { return cmp.Compare(l.Number, n) })
+	return i
+}
+
+// conditional reports whether n starts inside a jinja block, and so may be gone once that is rendered.
+func (d *document) conditional(n *yamltree.Node) bool {
+	i := lineIndex(d.lines, n.Line)
+	return i < len(d.lines) && d.lines[i].Depth > 0
+}
+
+// mayBeNull reports whether n is null, or is a list or map of which jinja may leave nothing.
+func (d *document) mayBeNull(n *yamltree.Node) bool {
+	return n.Null() || len(n.Items)+len(n.Fields) > 0 && !n.Flow &&
+		!slices.ContainsFunc(n.Items, func(item *yamltree.Node) bool { return !d.conditional(item) }) &&
+		!slices.ContainsFunc(n.Fields, func(f yamltree.Field) bool { return !d.conditional(f.Key) })
 }
 
 // shapedByJinja reports whether rendering might do more to the YAML than fill in values.

@@ -1,6 +1,7 @@
 package cloudinit
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,11 @@ type spoiler struct {
 // spoilers finds those of a cloud-config. It passes over a line whose jinja does more than fill in a value.
 func (d *document) spoilers() []spoiler {
 	var found []spoiler
+	for _, key := range []string{"bootcmd", "runcmd", "write_files"} {
+		if n := d.tree.Get(key); !n.Null() && n.Kind != yamltree.List && !jinja.Tokens.MatchString(n.Text) {
+			found = append(found, spoiler{n.Line, "not-a-list", key + " is not a list, so cloud-init makes nothing of it", `start each entry with "- "`})
+		}
+	}
 	for _, key := range []string{"bootcmd", "runcmd"} {
 		for _, command := range items(d.tree.Get(key)) {
 			const fix = "put the command in quotes"
@@ -63,13 +69,43 @@ func booleanOrNumber(n *yamltree.Node) bool {
 	return boolean || decimal.MatchString(n.Text)
 }
 
-// exitLine returns the line of a runcmd entry that ends by leaving the shell, or 0. All entries share one.
-func (d *document) exitLine() int {
-	for _, command := range items(d.tree.Get("runcmd")) {
+func isTrue(n *yamltree.Node) bool {
+	if n == nil {
+		return false
+	}
+	value, _ := n.Boolean()
+	return value
+}
+
+var exitCommand = regexp.MustCompile(`^exit( +(\d+|\$\?))?$`)
+
+// exitLine returns the line of an entry under key that ends by leaving the shell, or 0. All entries share one.
+// An exit that reports a failure counts only at the very end, since an if may span entries.
+func (d *document) exitLine(key string) int {
+	commands := items(d.tree.Get(key))
+	for i, command := range commands {
 		text := strings.TrimRight(command.Text, " \n")
-		if last := text[strings.LastIndexByte(text, '\n')+1:]; last == "exit" || last == "exit 0" {
+		last := text[strings.LastIndexByte(text, '\n')+1:]
+		if d.before && (last == "exit" || last == "exit 0") || i+1 == len(commands) && exitCommand.MatchString(last) {
 			return command.Line
 		}
 	}
 	return 0
+}
+
+// checkExits refuses an exit that would skip a later document's commands.
+func checkExits(docs []*document, single bool) error {
+	for _, key := range []string{"bootcmd", "runcmd"} {
+		var next *document
+		for _, doc := range slices.Backward(docs) {
+			if line := doc.exitLine(key); line > 0 && next != nil {
+				return doc.fault(line, fmt.Errorf("all of %s is one script, so this exit would skip the commands of %s; remove it", key, next.name))
+			}
+			unseen := doc.opaque != nil || doc.kind == mimeKind || doc.kind == otherKind
+			if unseen || len(items(doc.tree.Get(key))) > 0 || single && doc.kind == scriptKind && key == "runcmd" {
+				next = doc
+			}
+		}
+	}
+	return nil
 }

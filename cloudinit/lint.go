@@ -117,7 +117,7 @@ var (
 )
 
 func (l *linter) networkData(data []byte) {
-	root, err := networkRoot(data)
+	root, err := networkRoot(data, yamltree.Parse)
 	if err != nil {
 		line, cause := located(err)
 		l.fail("network-syntax", line, cause, "mend the network-config, or remove the key to get DHCP")

@@ -105,6 +105,8 @@ func (l *linter) document(data []byte, contentType string) *yamltree.Node {
 		if doc.parse() != nil {
 			return nil
 		}
+	case doc.text != text && (doc.jinja || doc.kind == scriptKind || doc.kind == mimeKind):
+		l.fail("missing-header", 1, "white space or a slip in spelling hides the header", `remove what is above it, and write a template's as "## template: jinja"`)
 	case doc.kind == scriptKind && !doc.jinja && bytes.Contains(data, []byte("\r\n")):
 		l.warn("crlf", 1, "the script has Windows line endings, which a shell takes as part of each line", "save it with LF line endings")
 	}

@@ -52,6 +52,7 @@ func merge(docs []*document) (*yamltree.Node, error) {
 	var m merger
 	tree := m.maps("", sources)
 	m.files(sources)
+	m.users(sources)
 	return tree, errors.Join(m.conflicts...)
 }
 
@@ -112,22 +113,38 @@ func (m *merger) values(key string, all []source) *yamltree.Node {
 	return sources[max(0, slices.IndexFunc(sources, func(s source) bool { return s.doc.payload }))].value
 }
 
-// files finds a file that one document writes and a later one overwrites.
+// files finds a file that one document writes and another then overwrites. Deferred files are written last.
 func (m *merger) files(sources []source) {
 	written := map[string]source{}
+	for _, deferred := range []bool{false, true} {
+		for _, s := range sources {
+			for _, file := range items(s.value.Get("write_files")) {
+				if file.Get("path") == nil || isTrue(file.Get("defer")) != deferred {
+					continue
+				}
+				name := path.Clean(file.Get("path").Text)
+				if earlier, ok := written[name]; ok && earlier.doc != s.doc && !isTrue(file.Get("append")) && !yamltree.Equal(earlier.value, file) {
+					m.conflict("write_files["+name+"]", earlier.doc, s.doc)
+				}
+				written[name] = source{s.doc, file}
+			}
+		}
+	}
+}
+
+// users finds a setting that two documents give one account. cloud-init keeps only the first, even of a list.
+func (m *merger) users(sources []source) {
+	set := map[string]source{}
 	for _, s := range sources {
-		for _, file := range items(s.value.Get("write_files")) {
-			if file.Get("path") == nil {
-				continue
+		for _, user := range items(s.value.Get("users")) {
+			for _, f := range user.Fields {
+				key := "users[" + userName(user) + "]." + strings.ReplaceAll(f.Key.Text, "-", "_")
+				if earlier, ok := set[key]; !ok {
+					set[key] = source{s.doc, f.Value}
+				} else if earlier.doc != s.doc && !yamltree.Equal(earlier.value, f.Value) {
+					m.conflict(key, earlier.doc, s.doc)
+				}
 			}
-			name, adds := path.Clean(file.Get("path").Text), false
-			if flag := file.Get("append"); flag != nil {
-				adds, _ = flag.Boolean()
-			}
-			if earlier, ok := written[name]; ok && earlier.doc != s.doc && !adds && !yamltree.Equal(earlier.value, file) {
-				m.conflict("write_files["+name+"]", earlier.doc, s.doc)
-			}
-			written[name] = source{s.doc, file}
 		}
 	}
 }

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
 )
 
 // Without a rule, a part's lists replace those of the parts above it.
@@ -46,16 +43,12 @@ func multipartOf(docs []*document) ([]byte, error) {
 	slices.Reverse(before)
 	parts := slices.Concat(payload, before, after)
 
-	seed := yamltree.NewMap()
-	for _, doc := range docs {
-		sow(seed, doc.tree, merged)
+	seed, err := seedDocument(docs, merged)
+	if err != nil {
+		return nil, err
 	}
-	if len(seed.Fields) > 0 {
-		doc, err := seedDocument(seed, docs)
-		if err != nil {
-			return nil, err
-		}
-		parts = append([]string{part(doc, "seed", appendRule)}, parts...)
+	if seed != nil {
+		parts = append([]string{part(seed, "seed", appendRule)}, parts...)
 	}
 
 	// No text can hold its own hash, so no part holds the boundary.
@@ -84,47 +77,6 @@ func payloadFilename(docs []*document) (string, error) {
 		return "", unsupported("the payload is a script, which multipart cannot run between the entries of runcmd; use a single document")
 	}
 	return "script-bootstrap", nil
-}
-
-// sow adds to seed the keys that are null in tree and set in merged. cloud-init keeps the first value that
-// it meets, null included, so a part above all others has to give each such key its shape.
-func sow(seed, tree, merged *yamltree.Node) {
-	if tree == nil || len(tree.Fields) == 0 {
-		return
-	}
-	values, shapes := byKey(merged), byKey(seed)
-	for _, f := range tree.Fields {
-		if !f.Value.Null() && f.Value.Kind != yamltree.Map {
-			continue
-		}
-		value, sown := values[f.Key.Text], shapes[f.Key.Text]
-		if value.Null() || value == f.Value {
-			continue
-		}
-		shape := sown
-		if shape == nil {
-			shape = &yamltree.Node{Kind: value.Kind}
-		}
-		if value.Kind == yamltree.Scalar {
-			shape = value
-		}
-		if sow(shape, f.Value, value); sown == nil && (f.Value.Null() || len(shape.Fields) > 0) {
-			seed.Fields = append(seed.Fields, yamltree.Field{Key: f.Key, Value: shape})
-			shapes[f.Key.Text] = shape
-		}
-	}
-}
-
-func seedDocument(seed *yamltree.Node, docs []*document) (*document, error) {
-	doc := &document{kind: configKind, text: string(yamltree.Document(configHeader, seed))}
-	// A payload that ignores our rule would undo the seed, and a tag in it would never be rendered.
-	ownRule := slices.ContainsFunc(docs, func(d *document) bool {
-		return d.payload && (d.tree.Get(mergeKeys[0]) != nil || d.tree.Get(mergeKeys[1]) != nil)
-	})
-	if ownRule || jinja.Tokens.MatchString(doc.text) {
-		return nil, unsupported("a key in %q is left empty in one part and set in another, and cloud-init would keep it empty; remove the empty key", seed.Fields[0].Key.Text)
-	}
-	return doc, nil
 }
 
 func part(doc *document, filename, rule string) string {

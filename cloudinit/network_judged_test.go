@@ -204,3 +204,19 @@ func TestV2DualStackDefaultMetricsCrashTheNetworkManagerRenderer(t *testing.T) {
 		}
 	}
 }
+
+// The docs list where it is lost.
+func TestWhichGuestsGetTheOnLinkMark(t *testing.T) {
+	config := netconfig.Static(prefix("192.0.2.10/32"), addr("198.51.100.1"))
+	eachCloudInit(t, func(t *testing.T, j *judge) {
+		for _, version := range versions {
+			for guest, mark := range map[string]string{"netplan": "on-link: true", "networkd": "GatewayOnLink=yes"} {
+				files := fmt.Sprint(j.ask(t, request{Action: "render", Guest: guest, Data: must(cloudinit.RenderNetwork(config, version))}).Files)
+				want := version == cloudinit.V1 && j.age == "new" || version == cloudinit.V2 && guest == "netplan"
+				if strings.Contains(files, mark) != want {
+					t.Errorf("v%d on %s: want the mark: %v\n%s", version, guest, want, files)
+				}
+			}
+		}
+	})
+}

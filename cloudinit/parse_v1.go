@@ -116,13 +116,14 @@ func (r *reader) portsV1(list *yamltree.Node) map[string]uint32 {
 
 func (r *reader) subnet(o *object, nic *netconfig.Interface) {
 	i := len(r.Interfaces) - 1
-	metric := r.number(o.get("metric"))
+	var metric uint32 // of a static subnet's routes
 	switch kind := o.need("type"); r.text(kind) {
 	case "dhcp", "dhcp4":
-		nic.DHCP4, metric = netconfig.DHCP{Enabled: true, Metric: metric}, 0
+		nic.DHCP4 = netconfig.DHCP{Enabled: true, Metric: r.leaseMetric(o.get("metric"))}
 	case "dhcp6":
-		nic.DHCP6, metric = netconfig.DHCP{Enabled: true, Metric: metric}, 0
+		nic.DHCP6 = netconfig.DHCP{Enabled: true, Metric: r.leaseMetric(o.get("metric"))}
 	case "static", "static6":
+		metric = r.number(o.get("metric"))
 		address := o.need("address")
 		p := r.prefix(address, o.get("netmask", "prefix"))
 		r.addAddress(i, p, cmp.Or(address, o.node))

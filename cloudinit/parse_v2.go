@@ -143,7 +143,7 @@ func (r *reader) dhcpV2(o *object, key string) netconfig.DHCP {
 		n := overrides.get(key)
 		return n != nil && !r.boolean(n)
 	}
-	d := netconfig.DHCP{Enabled: true, Metric: r.number(overrides.get("route-metric")), IgnoreDNS: off("use-dns"), IgnoreRoutes: off("use-routes")}
+	d := netconfig.DHCP{Enabled: true, Metric: r.leaseMetric(overrides.get("route-metric")), IgnoreDNS: off("use-dns"), IgnoreRoutes: off("use-routes")}
 	overrides.done()
 	if !r.boolean(o.get(key)) {
 		return netconfig.DHCP{} // overrides do nothing without a client

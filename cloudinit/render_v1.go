@@ -23,8 +23,8 @@ func gapsInV1(nic netconfig.Interface) []gap {
 	check(nic.DHCP4.IgnoreDNS || nic.DHCP4.IgnoreRoutes, "DHCP4", "use-dns or use-routes in dhcp4-overrides")
 	check(nic.DHCP6.IgnoreDNS || nic.DHCP6.IgnoreRoutes, "DHCP6", "use-dns or use-routes in dhcp6-overrides")
 	for i, r := range nic.Routes {
-		if r.OnLink && !plainDefault(r) {
-			gaps = append(gaps, gap{fmt.Sprintf("Routes[%d].OnLink", i), "on-link, except on a default route without a metric,"})
+		if r.OnLink && (!plainDefault(r) || sourceOf(nic, r) < 0) {
+			gaps = append(gaps, gap{fmt.Sprintf("Routes[%d].OnLink", i), "on-link, except on a static address's default route without a metric,"})
 		}
 		if nic.AcceptRA != nil && *nic.AcceptRA && r.To.Addr().Is6() && !nic.DHCP6.Enabled && sourceOf(nic, r) < 0 {
 			gaps = append(gaps, gap{fmt.Sprintf("Routes[%d]", i), "a route from an autoconfigured address"})

@@ -13,20 +13,13 @@ import (
 // single returns one cloud-config that means what docs mean together. It edits the payload's text where it
 // can, which keeps any jinja, and otherwise writes the whole anew, which keeps only jinja that fills in values.
 func single(docs []*document) ([]byte, error) {
-	s := singleWriter{tags: map[string]tag{}}
+	s := singleWriter{tags: map[string]tag{}, bracketed: map[*yamltree.Node]bool{}, added: map[string]bool{}}
 	for i, doc := range docs {
 		if err := doc.asCloudConfig(i); err != nil {
 			return nil, err
 		}
-		s.jinja = s.jinja || doc.jinja
-		for _, p := range doc.pieces {
-			if p.Kind == jinja.Text {
-				continue
-			}
-			s.tags[p.Token()] = tag{p, doc}
-			if !doc.payload && p.Kind != jinja.Expression {
-				return nil, s.tags[p.Token()].refuse()
-			}
+		if err := s.learn(doc); err != nil {
+			return nil, err
 		}
 	}
 	merged, err := merge(docs)
@@ -35,7 +28,7 @@ func single(docs []*document) ([]byte, error) {
 	}
 
 	if i := slices.IndexFunc(docs, func(d *document) bool { return d.payload && d.tree != nil && d.text != "" }); i >= 0 {
-		if text, ok := s.splice(docs[i], merged); ok && means(text, merged) {
+		if text, ok := s.splice(docs[i], merged); ok && mistakenForMIME(text) == 0 && means(text, merged) {
 			return []byte(text), nil
 		}
 		for _, p := range docs[i].pieces {
@@ -66,7 +59,7 @@ func (d *document) asCloudConfig(position int) error {
 		return unsupported("%s is neither a cloud-config nor a plain script, so it cannot go into a single document", d.name)
 	}
 	path := fmt.Sprintf("/var/lib/providerkit/scripts/%04d", position)
-	tree, err := Additions{Files: []File{{Path: path, Content: []byte(d.text), Mode: 0o700}}, Commands: []Command{{path}}}.cloudConfig(false)
+	tree, err := Additions{Files: []File{{Path: path, Content: []byte(d.text), Mode: 0o700}}, Commands: []Command{{path}}}.cloudConfig()
 	d.kind, d.tree, d.text = configKind, tree, ""
 	return err
 }
@@ -89,11 +82,44 @@ func (t tag) refuse() error {
 	return t.doc.fault(t.Line, unsupported("this jinja could change meaning in a single document; use multipart, or put it in the payload clear of the keys that are added to"))
 }
 
+// movable reports whether the tag gives the same wherever it stands. Unquoted in brackets, one may give several values.
+func (t tag) movable(bareInBrackets bool) bool {
+	return t.Kind == jinja.Expression && !t.Trims() && !strings.Contains(t.Source, "indent") && (!bareInBrackets || t.Variable() != "")
+}
+
 // A singleWriter writes values with their jinja tags put back.
 type singleWriter struct {
-	jinja bool
-	tags  map[string]tag // by token
-	err   error
+	jinja     bool
+	tags      map[string]tag          // by token
+	bracketed map[*yamltree.Node]bool // a template's values in [ ] or { }, where a comma parts them
+	added     map[string]bool         // the top-level keys of all but the payload
+	err       error
+}
+
+func (s *singleWriter) learn(doc *document) error {
+	s.jinja = s.jinja || doc.jinja
+	for _, p := range doc.pieces {
+		if p.Kind != jinja.Text && p.Kind != jinja.Expression && !doc.payload {
+			return tag{p, doc}.refuse()
+		}
+		if p.Kind != jinja.Text {
+			s.tags[p.Token()] = tag{p, doc}
+		}
+	}
+	if doc.tree == nil {
+		return nil
+	}
+	for _, f := range doc.tree.Fields {
+		s.added[f.Key.Text] = s.added[f.Key.Text] || !doc.payload && !f.Value.Null()
+	}
+	if doc.jinja {
+		doc.tree.Walk("", func(_ string, n *yamltree.Node) {
+			if n.Flow && !s.bracketed[n] {
+				n.Walk("", func(_ string, inner *yamltree.Node) { s.bracketed[inner] = true })
+			}
+		})
+	}
+	return nil
 }
 
 func (s *singleWriter) fields(fields ...yamltree.Field) string {
@@ -116,7 +142,7 @@ func (s *singleWriter) unmask(w *yamltree.Writer, written *yamltree.Node) string
 	written.Walk("", func(_ string, n *yamltree.Node) {
 		for _, token := range jinja.Tokens.FindAllString(n.Text, -1) {
 			t, ok := s.tags[token]
-			if ok && s.err == nil && (t.Kind != jinja.Expression || t.Trims() || w.StyleOf(n) != n.Style || strings.Contains(t.Source, "indent")) {
+			if ok && s.err == nil && (!t.movable(n.Style == yamltree.Plain && s.bracketed[n]) || w.StyleOf(n) != n.Style) {
 				s.err = t.refuse()
 			}
 		}
@@ -127,92 +153,4 @@ func (s *singleWriter) unmask(w *yamltree.Writer, written *yamltree.Node) string
 		}
 		return token
 	})
-}
-
-// splice adds to the payload's text what merged has beyond it. The caller checks the result.
-func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string, bool) {
-	pieces := payload.pieces
-	if !payload.jinja {
-		pieces = []jinja.Piece{{Source: payload.text, Line: 1}}
-	}
-	lines, fields := jinja.Lines(pieces), payload.tree.Fields
-	if payload.tree.Flow || payload.tree.Column != 1 || len(fields) == 0 {
-		return "", false
-	}
-	had, wanted := byKey(payload.tree), byKey(merged)
-	added := slices.DeleteFunc(slices.Clone(merged.Fields), func(f yamltree.Field) bool { return had[f.Key.Text] != nil })
-
-	var out splicer
-	out.Grow(len(payload.text) + 1024)
-	if s.jinja && !payload.jinja {
-		out.WriteString(jinjaHeader)
-	}
-	copied := 0
-	for i, f := range fields {
-		want := wanted[f.Key.Text]
-		if want == had[f.Key.Text] {
-			continue
-		}
-		start, end := f.Key.Line-1, len(lines)
-		if i+1 < len(fields) {
-			end = fields[i+1].Key.Line - 1
-		}
-		if start < copied || end <= start || end > len(lines) {
-			return "", false
-		}
-		// The next key may be inside a block that opens between the two.
-		for end < len(lines) && lines[end].Depth > 0 && strings.TrimSpace(lines[end-1].Masked) == "" {
-			end--
-		}
-		if lines[start].Depth > 0 || end < len(lines) && lines[end].Depth > 0 {
-			return "", false
-		}
-		out.copy(lines[copied:start])
-		copied = end
-		if !s.extend(&out, lines[start:end], f, want) {
-			return "", false
-		}
-	}
-	out.copy(lines[copied:])
-	out.add(s.fields(added...))
-	return out.String(), s.err == nil
-}
-
-// extend writes the top-level entry f, whose text is lines, with want as its value.
-func (s *singleWriter) extend(out *splicer, lines []jinja.Line, f yamltree.Field, want *yamltree.Node) bool {
-	if have := f.Value; len(have.Items) > 0 && !have.Flow && have.Line > f.Key.Line {
-		at := slices.Index(want.Items, have.Items[0])
-		if at < 0 {
-			return false // a later repeat of the key has replaced this one
-		}
-		out.copy(lines[:1])
-		out.add(s.items(want.Items[:at], have.Column-1))
-		out.copy(lines[1:])
-		out.add(s.items(want.Items[at+len(have.Items):], have.Column-1))
-		return true
-	}
-	out.add(s.fields(yamltree.Field{Key: f.Key, Value: want}))
-	return !slices.ContainsFunc(lines, func(l jinja.Line) bool { return strings.Contains(l.Source, "{%") })
-}
-
-type splicer struct{ strings.Builder }
-
-func (s *splicer) copy(lines []jinja.Line) {
-	for _, line := range lines {
-		s.WriteString(line.Source)
-	}
-}
-
-// add starts text on a line of its own. Jinja swallows the newline after a statement or a comment.
-func (s *splicer) add(text string) {
-	if text == "" {
-		return
-	}
-	if !strings.HasSuffix(s.String(), "\n") {
-		s.WriteString("\n")
-	}
-	if strings.HasSuffix(s.String(), "%}\n") || strings.HasSuffix(s.String(), "#}\n") {
-		s.WriteString("\n")
-	}
-	s.WriteString(text)
 }

@@ -30,8 +30,8 @@ func (d Data) userData(t target) ([]byte, error) {
 	switch isIgnition := kindOf(payload) == ignitionKind; {
 	case d.Format == CloudConfig && isIgnition:
 		return nil, errors.New("the bootstrap format is cloud-config, but the payload is Ignition")
-	case d.Format == Ignition && !isIgnition:
-		return nil, errors.New("the bootstrap format is ignition, but the payload is not JSON with an ignition.version")
+	case !isIgnition && (d.Format == Ignition || d.Format == "" && ignitionStart.MatchString(payload)):
+		return nil, notIgnition(payload)
 	case isIgnition:
 		if err := d.onlyIgnition(t); err != nil {
 			return nil, err
@@ -46,6 +46,9 @@ func (d Data) userData(t target) ([]byte, error) {
 	var out []byte
 	switch only := docs[0]; {
 	case len(docs) == 1 && (!t.single || only.kind == configKind):
+		if line := mistakenForMIME(only.text); line > 0 && only.kind != mimeKind {
+			return nil, only.fault(line, unsupported(`cloud-init takes text with this header near its start for MIME, and drops it for not being ASCII; move the line down, or keep to ASCII`))
+		}
 		out = []byte(only.text)
 	case t.single:
 		out, err = single(docs)
@@ -60,7 +63,7 @@ func (d Data) userData(t target) ([]byte, error) {
 
 // onlyIgnition refuses what an Ignition guest would never see.
 func (d Data) onlyIgnition(t target) error {
-	additions, _ := d.Additions.cloudConfig(false)
+	additions, _ := d.Additions.cloudConfig()
 	var lost []string
 	for field, set := range map[string]bool{
 		"Additions": len(additions.Fields) > 0,
@@ -118,7 +121,7 @@ func (d Data) documents(payload string, t target) ([]*document, error) {
 	if len(ours.tree.Fields) > 0 {
 		docs = append([]*document{ours}, docs...)
 	}
-	return docs, nil
+	return docs, errors.Join(checkExits(docs, t.single), checkOwners(docs))
 }
 
 func (d Data) payloadDocument(text string, t target) (*document, error) {
@@ -128,43 +131,6 @@ func (d Data) payloadDocument(text string, t target) (*document, error) {
 		return nil, doc.fault(1, errors.New(`the first line is not a header, such as "#cloud-config", so cloud-init would ignore everything`))
 	}
 	return doc, d.prepare(doc, t)
-}
-
-func (d Data) snippetDocument(s Snippet, text string, t target) (*document, error) {
-	doc := newDocument(s.Name, text)
-	doc.before = s.Before
-	switch doc.kind {
-	case unmarkedKind:
-		header := strings.TrimSuffix(doc.text, doc.body())
-		if header != "" {
-			header = jinjaHeader
-		}
-		doc.text, doc.kind = header+configHeader+doc.body(), configKind
-		doc.shift--
-	case ignitionKind:
-		return nil, unsupported("%s is Ignition, which cannot be composed with anything", s.Name)
-	case mimeKind, otherKind:
-		return nil, unsupported("%s is not a cloud-config, a script or a boothook, and could replace the bootstrap's commands; give its parts as snippets", s.Name)
-	}
-	if err := d.prepare(doc, t); err != nil || doc.tree == nil {
-		return doc, err
-	}
-	// The branches of an if may each set the same key.
-	if repeats := doc.tree.Repeats(); len(repeats) > 0 && !doc.shapedByJinja() {
-		return nil, doc.fault(repeats[0].Line, fmt.Errorf("the key %q is repeated, and cloud-init would keep only the last", repeats[0].Text))
-	}
-	if spoilers := doc.spoilers(); len(spoilers) > 0 {
-		return nil, doc.fault(spoilers[0].line, fmt.Errorf("%s; %s", spoilers[0].cause, spoilers[0].fix))
-	}
-	if line := doc.exitLine(); line > 0 && s.Before {
-		return nil, doc.fault(line, errors.New("all of runcmd is one script, so this exit would skip the bootstrap's commands; remove it"))
-	}
-	for _, key := range mergeKeys {
-		if rule := doc.tree.Get(key); rule != nil && (s.Before || !appends(rule)) {
-			return nil, doc.fault(rule.Line, unsupported("%s could replace or reorder the bootstrap's lists; remove it, since lists are always joined", key))
-		}
-	}
-	return doc, nil
 }
 
 func (d Data) prepare(doc *document, t target) error {
@@ -196,9 +162,7 @@ func (d Data) vars() map[string]string {
 }
 
 func (d Data) additionsDocument(others []*document, t target) (*document, error) {
-	// Any list of users takes the place of the image's default user, unless it names that too.
-	listsUsers := slices.ContainsFunc(others, func(doc *document) bool { return !doc.tree.Get("users").Null() })
-	tree, err := d.Additions.cloudConfig(!listsUsers)
+	tree, err := d.Additions.cloudConfig(others...)
 	if commands := dhclientCommands(d.DHClient); commands != nil {
 		if tree.Get("bootcmd") == nil {
 			tree.Set("bootcmd", yamltree.NewList())

@@ -120,6 +120,8 @@ func TestThePayloadKeepsItsMeaning(t *testing.T) {
 		"comment":          jinjaConfig + "{# two\nlines #}\nruncmd:\n- a\n{# last #}\n",
 		"if in the list":   jinjaConfig + "runcmd:\n{% if v1.distro == 'sles' %}\n- zypper\n{% else %}\n- apt\n{% endif %}\n{% if false %}\nx: 1\n{% endif %}\n",
 		"if at the end":    jinjaConfig + "runcmd:\n- a {% if true %}b{% endif %}\n",
+		"trimming tag":     jinjaConfig + "runcmd:\n  - a\n{% if true %}\n  - b\n{% endif -%}\nx: 1\n",
+		"tags at the top":  "## template: jinja\n{# why #}\n{% set a = 1 %}\n#cloud-config\nx: {{ a }}\n",
 		"for in a block":   jinjaConfig + "x: |\n  a\n{% for i in [1, 2] %}\n  {{ i }} {{ 'p\\nq' | indent(2) }}\n{% endfor %}\nruncmd:\n- a\n",
 	}
 	eachMode(t, func(t *testing.T, j *judge, single bool) {

@@ -169,6 +169,8 @@ func TestThePayloadDecidesWhetherTheDefaultUserStays(t *testing.T) {
 func TestASingleDocumentRefusesJinjaThatItWouldChange(t *testing.T) {
 	for _, tc := range [][2]string{
 		{jinjaConfig + "{% if x %}\nruncmd:\n- a\n{% endif %}\n", "runcmd: [b]"},
+		{jinjaConfig + "runcmd:\n{% if x -%}\n  - a\n{% endif %}\n", "runcmd: [b]"},
+		{jinjaConfig + "runcmd:\n  - a\n{%- if x %}\n\n  - b\n{%- endif %}\n", "runcmd: [b]"},
 		{jinjaConfig + "ntp:\n{% if x %}\n  enabled: true\n{% endif %}\n", "ntp: {servers: [b]}"},
 		{jinjaConfig + "ntp:\n  x: |\n      {{ y | indent(6) }}\n", "ntp: {servers: [b]}"},
 		{jinjaConfig + "runcmd:\n- a\n", jinjaConfig + "runcmd:\n{% if x %}\n- b\n{% endif %}\n"},
@@ -200,6 +202,8 @@ func TestIgnitionIsRefusedRatherThanMangled(t *testing.T) {
 	wantError(t, err, "the payload is Ignition")
 	_, err = cloudinit.Data{Bootstrap: fixture("bootstrap.yaml"), Format: cloudinit.Ignition}.UserData()
 	wantError(t, err, "not JSON")
+	_, err = cloudinit.Data{Bootstrap: []byte("## template: jinja\n" + `{"ignition":{"version":"2.3.0"}}`), Hostname: "worker-1"}.UserData()
+	wantError(t, err, "bootstrap: line 1: only a cloud-config, a script or a boothook can be a template")
 }
 
 func TestTheUserDataLimitHoldsAfterGunzipAndInTotal(t *testing.T) {

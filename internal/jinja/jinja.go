@@ -44,13 +44,21 @@ var (
 	endRaw  = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
 	keyword = regexp.MustCompile(`^\w*`)
 	openers = []string{"if", "for", "raw", "macro", "call", "filter", "with", "block", "autoescape"}
-	others  = []string{"else", "elif", "set", "do", "print", "include", "import", "from", "extends"}
+	others  = []string{"set", "do", "print", "include", "import", "from", "extends"}
+
+	// Go's templates, as in docker's --format or Prometheus's rules, use the same brackets.
+	notJinja = regexp.MustCompile(`^($|[.$/*|]|\w+\s+[.$])`)
 )
 
 // Split cuts a template into pieces.
 func Split(text string) ([]Piece, *Error) {
 	var pieces []Piece
-	var open []int // the lines of the open blocks
+	type block struct {
+		word string
+		line int
+	}
+	var open []block
+	inside := func(word string) bool { return len(open) > 0 && open[len(open)-1].word == word }
 	line := 1
 	take := func(kind Kind, n int) {
 		if n > 0 {
@@ -70,13 +78,14 @@ func Split(text string) ([]Piece, *Error) {
 		inner := Piece{Source: text[:n]}.inner()
 		word := keyword.FindString(inner)
 		switch {
-		case kind == Expression && (inner == "" || strings.ContainsAny(inner[:1], ".$/*|")):
+		case kind == Expression && notJinja.MatchString(inner):
 			return nil, &Error{line, "what is between {{ and }} is not a jinja expression" + protect}
 		case kind != Statement:
 		case slices.Contains(openers, word) || word == "set" && !strings.Contains(inner, "="):
-			open = append(open, line)
-		case strings.HasPrefix(word, "end") && len(open) > 0:
+			open = append(open, block{word, line})
+		case strings.HasPrefix(word, "end") && inside(word[len("end"):]):
 			open = open[:len(open)-1]
+		case word == "elif" && inside("if"), word == "else" && (inside("if") || inside("for")):
 		case !slices.Contains(others, word):
 			return nil, &Error{line, "what is between {% and %} is not a jinja statement that can stand here" + protect}
 		}
@@ -90,10 +99,27 @@ func Split(text string) ([]Piece, *Error) {
 		}
 	}
 	if len(open) > 0 {
-		return nil, &Error{open[len(open)-1], "this jinja block is never ended, so cloud-init would drop the whole document"}
+		return nil, &Error{open[len(open)-1].line, "this jinja block is never ended, so cloud-init would drop the whole document"}
 	}
 	return pieces, nil
 }
+
+// SkipOpening returns text without the statements, comments and white space that it starts with.
+func SkipOpening(text string) string {
+	for {
+		if text = strings.TrimLeft(text, " \t\n"); !strings.HasPrefix(text, "{%") && !strings.HasPrefix(text, "{#") {
+			return text
+		}
+		_, n := measure(text)
+		if n < 0 {
+			return text
+		}
+		text = text[n:]
+	}
+}
+
+// HasTag reports whether jinja would find a tag in text.
+func HasTag(text string) bool { return nextTag(text) < len(text) }
 
 // nextTag returns the offset of the first tag, or the length of text.
 func nextTag(text string) int {
@@ -244,10 +270,11 @@ var inert = regexp.MustCompile(`^[\w/]([\w.:/@+=-]*[\w./=])?$`)
 func Resolve(pieces []Piece, values map[string]string) (string, *Error) {
 	var out strings.Builder
 	afterBlock := false
-	for _, p := range pieces {
+	for i, p := range pieces {
 		switch {
-		case p.Kind == Text && afterBlock:
-			out.WriteString(strings.TrimPrefix(p.Source, "\n")) // cloud-init sets trim_blocks
+		// cloud-init sets trim_blocks, and always keeps the file's last newline.
+		case p.Kind == Text && afterBlock && (p.Source != "\n" || i+1 < len(pieces)):
+			out.WriteString(strings.TrimPrefix(p.Source, "\n"))
 		case p.Kind == Text:
 			out.WriteString(p.Source)
 		case p.Trims() || p.Kind == Statement && p.inner() != "raw" && p.inner() != "endraw" || p.Kind == Expression && p.Variable() == "":
@@ -262,7 +289,7 @@ func Resolve(pieces []Piece, values map[string]string) (string, *Error) {
 			}
 			out.WriteString(value)
 		}
-		afterBlock = p.Kind == Statement || p.Kind == Comment
+		afterBlock = p.Kind == Statement && p.inner() != "raw" || p.Kind == Comment
 	}
 	return out.String(), nil
 }

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -30,85 +28,65 @@ type Error struct {
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
 func (e *Error) Unwrap() error { return e.Err }
 
-// Parse reads one document. It returns nil if there is none.
+// Parse reads one document, and refuses what PyYAML would. It returns nil if there is none.
 func Parse(data []byte) (*Node, *Error) {
 	if err := checkText(data); err != nil {
 		return nil, err
 	}
 	if short, lines := elide(data); len(lines) > 0 {
-		if root, err := parse(short, lines); err == nil {
+		if root, err := parse(short, lines, true); err == nil {
 			return root, nil
 		}
 	}
-	return parse(data, nil)
+	return parse(data, nil, true)
 }
 
-func parse(data []byte, lines elided) (*Node, *Error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	var first, second yaml.Node
-	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
-		return nil, nil
-	} else if err != nil {
-		return nil, syntaxError(err, data)
+// ParseLoosely is Parse for a file that is written anew before PyYAML sees it. It takes any sound YAML.
+func ParseLoosely(data []byte) (*Node, *Error) {
+	if err := checkText(data); err != nil {
+		return nil, err
 	}
-	// PyYAML refuses even an empty second document, so "---" on the last line counts.
-	if err := decoder.Decode(&second); err == nil {
-		return nil, &Error{second.Line, errors.New("a second YAML document starts here, and cloud-init reads files with only one")}
-	} else if !errors.Is(err, io.EOF) {
+	return parse(data, nil, false)
+}
+
+func parse(data []byte, lines elided, forPyYAML bool) (*Node, *Error) {
+	first, second, err := decode(data)
+	switch {
+	case err != nil && len(lines) > 0:
+		return nil, &Error{Err: err} // Parse tries again with the whole text
+	case err != nil:
 		return nil, syntaxError(err, data)
+	case first == nil:
+		return nil, nil
+	case second != nil:
+		// PyYAML refuses even an empty one, so "---" on the last line counts.
+		return nil, &Error{second.Line, errors.New("a second YAML document starts here, and cloud-init reads files with only one")}
 	}
 	b := builder{lines: lines}
 	root := b.build(first.Content[0], 1, false)
+	if b.err == nil && forPyYAML {
+		b.err = checkForPyYAML(data, first)
+	}
 	if b.err != nil || root.Null() {
 		return nil, b.err
 	}
 	return root, nil
 }
 
-// checkText finds what YAML forbids in a file. The parser would too, but without the line.
-func checkText(data []byte) *Error {
-	for i := 0; i < len(data); {
-		if c := data[i]; c >= ' ' && c < 0x7f || c == '\n' || c == '\t' || c == '\r' {
-			i++
-			continue
+// decode returns as many of the first two documents as there are.
+func decode(data []byte) (first, second *yaml.Node, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var docs [2]*yaml.Node
+	for i := range docs {
+		doc := new(yaml.Node)
+		if err := decoder.Decode(doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, nil, err
 		}
-		r, size := utf8.DecodeRune(data[i:])
-		switch {
-		case r == utf8.RuneError && size == 1:
-			return &Error{lineAt(data, i), errors.New("the text is not UTF-8; save the file as UTF-8")}
-		case r < 0xa0 && r != 0x85 || r == 0xfffe || r == 0xffff:
-			return &Error{lineAt(data, i), fmt.Errorf("YAML does not allow the control character %U", r)}
-		}
-		i += size
+		docs[i] = doc
 	}
-	return nil
-}
-
-func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
-
-var (
-	linePrefix    = regexp.MustCompile(`^line (\d+): `)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-func syntaxError(err error, data []byte) *Error {
-	text, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
-	if m := linePrefix.FindStringSubmatch(text); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		text = text[len(m[0]):]
-	}
-	if m := unknownAnchor.FindStringSubmatch(text); m != nil {
-		// The name may be a password that starts with a star.
-		line = lineAt(data, max(0, bytes.Index(data, []byte("*"+m[1]))))
-		text = "an alias has no anchor; quote a value that starts with *"
-	}
-	if strings.Contains(text, "cannot start any token") {
-		text += "; indent with spaces, not tabs, and quote a value that starts with @, % or a backquote"
-	}
-	if strings.Contains(text, "exceeded max depth") {
-		return &Error{line, tooDeep()}
-	}
-	return &Error{line, errors.New("not valid YAML: " + text)}
+	return docs[0], docs[1], nil
 }
 
 func tooDeep() error { return &limit.Error{Name: "YAML depth", Value: maxDepth, Unit: "levels"} }

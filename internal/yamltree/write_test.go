@@ -41,7 +41,7 @@ func TestEqualFollowsYAML11(t *testing.T) {
 func TestACertificateIsShownToTheParserAsTwoLines(t *testing.T) {
 	line := strings.Repeat("MIIC", 16) + "\n"
 	short, runs := elide([]byte("a: |\n" + strings.Repeat("  "+line, 20) + "b: 1\n"))
-	tree, err := parse(short, runs)
+	tree, err := parse(short, runs, true)
 	if err != nil || strings.Count(string(short), "\n") != 4 || tree.Get("a").Text != strings.Repeat(line, 20) || tree.Get("b").Line != 22 {
 		t.Errorf("%q was read as %+v, %v", short, tree, err)
 	}
@@ -63,7 +63,7 @@ func FuzzElidingChangesNothing(f *testing.F) {
 			return
 		}
 		got, gotErr := Parse(data)
-		want, wantErr := parse(data, nil)
+		want, wantErr := parse(data, nil, true)
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotErr, wantErr) {
 			t.Fatalf("%q is read differently: %v, %v", data, gotErr, wantErr)
 		}

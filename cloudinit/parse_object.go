@@ -1,0 +1,75 @@
+package cloudinit
+
+import (
+	"slices"
+
+	"github.com/providerkit/providerkit/internal/yamltree"
+)
+
+// An object is a map being read. It remembers which keys were asked for, so that none is dropped unseen.
+type object struct {
+	r     *reader
+	node  *yamltree.Node
+	asked []string
+}
+
+func (r *reader) object(n *yamltree.Node) *object {
+	return &object{r: r, node: r.mapping(n)}
+}
+
+func (r *reader) mapping(n *yamltree.Node) *yamltree.Node {
+	switch {
+	case n == nil:
+		return yamltree.NewMap()
+	case n.Kind != yamltree.Map && !n.Null():
+		r.failf(n, `want "key: value" lines here`)
+	}
+	return n
+}
+
+// fields returns a map's entries, and refuses a repeated key, whose first value cloud-init would lose.
+func (r *reader) fields(n *yamltree.Node) []yamltree.Field {
+	fields := r.mapping(n).Fields
+	seen := make(map[string]bool, len(fields))
+	for _, f := range fields {
+		if seen[f.Key.Text] {
+			r.failf(f.Key, "the key %q is repeated, and cloud-init would keep only the last", f.Key.Text)
+		}
+		seen[f.Key.Text] = true
+	}
+	return fields
+}
+
+// get returns the value of the one key that is present, or nil. The keys are spellings of one setting.
+func (o *object) get(keys ...string) *yamltree.Node {
+	o.asked = append(o.asked, keys...)
+	var found *yamltree.Node
+	for _, key := range keys {
+		switch n := o.node.Get(key); {
+		case n.Null():
+		case found == nil:
+			found = n
+		case !yamltree.Equal(found, n):
+			o.r.failf(n, "%q contradicts another spelling of the same key", key)
+		}
+	}
+	return found
+}
+
+func (o *object) need(keys ...string) *yamltree.Node {
+	n := o.get(keys...)
+	if n == nil && (o.node.Kind == yamltree.Map || o.node.Null()) {
+		o.r.failf(o.node, "%q is missing", keys[0])
+	}
+	return n
+}
+
+func (o *object) done() { o.refuseOthers(o.r.fields(o.node)) }
+
+func (o *object) refuseOthers(fields []yamltree.Field) {
+	for _, f := range fields {
+		if !slices.Contains(o.asked, f.Key.Text) {
+			o.r.fault(f.Key, unsupported("unsupported key %q", f.Key.Text))
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package cloudinit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+func (d Data) snippetDocument(s Snippet, text string, t target) (*document, error) {
+	doc := newDocument(s.Name, text)
+	doc.before = s.Before
+	switch doc.kind {
+	case unmarkedKind:
+		header := strings.TrimSuffix(doc.text, doc.body())
+		if header != "" {
+			header = jinjaHeader
+		}
+		doc.text, doc.kind = header+configHeader+doc.body(), configKind
+		doc.shift--
+	case ignitionKind:
+		return nil, unsupported("%s is Ignition, which cannot be composed with anything", s.Name)
+	case mimeKind, otherKind:
+		return nil, unsupported("%s is not a cloud-config, a script or a boothook, and could replace the bootstrap's commands; give its parts as snippets", s.Name)
+	}
+	if err := d.prepare(doc, t); err != nil || doc.tree == nil {
+		return doc, err
+	}
+	return doc, doc.checkSnippet()
+}
+
+// checkSnippet refuses what cloud-init would lose of a user's cloud-config, or what would cost the payload.
+func (d *document) checkSnippet() error {
+	// The branches of an if may each set the same key.
+	if repeats := d.tree.Repeats(); len(repeats) > 0 && !d.shapedByJinja() {
+		return d.fault(repeats[0].Line, fmt.Errorf("the key %q is repeated, and cloud-init would keep only the last", repeats[0].Text))
+	}
+	if spoilers := d.spoilers(); len(spoilers) > 0 {
+		return d.fault(spoilers[0].line, fmt.Errorf("%s; %s", spoilers[0].cause, spoilers[0].fix))
+	}
+	for _, f := range d.tree.Fields {
+		switch key := f.Key.Text; {
+		case slices.Contains(mergeKeys, key) && (d.before || !appends(f.Value)):
+			return d.fault(f.Key.Line, unsupported("%s could replace or reorder the bootstrap's lists; remove it, since lists are always joined", key))
+		case key == "network":
+			return d.fault(f.Key.Line, unsupported("cloud-init takes no network-config from user-data; give it as the machine's network"))
+		case key == "ignition" || key == "variant":
+			return d.fault(f.Key.Line, unsupported("this is Ignition or Butane, which cloud-init would ignore"))
+		}
+	}
+	return nil
+}
