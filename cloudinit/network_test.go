@@ -175,6 +175,7 @@ func TestBadNetworkFilesGetAnErrorWithTheLine(t *testing.T) {
 		v2 + "    gateway4: 2001:db8::1":       "line 4: 2001:db8::1 is of the wrong family",
 		v2 + "    dhcp4: true\n    dhcp4-overrides: {route-metric: 0}":                 "line 5: unsupported value for a DHCP client's metric",
 		v1 + "  subnets: [{type: dhcp, metric: 0}]":                                    "line 5: unsupported value for a DHCP client's metric",
+		v2 + "    match:\n      macaddress:\n    set-name: eth0":                       `line 5: "macaddress" is empty`,
 		v2 + "    set-name: lan":                                                       `line 4: "set-name" needs a "match"`,
 		v2 + "    routes: [{to: default}]":                                             "line 4: \"default\" needs a gateway",
 		v2 + "    addresses: [192.0.2.10/24]\n    gateway4: 192.0.3.1":                 "line 5: Interfaces[0].Routes[0].Via: 192.0.3.1 is in none",

@@ -68,6 +68,11 @@ func (r *reader) ethernetV2(o *object, nic *netconfig.Interface) {
 	nic.MAC = r.text(r.note("MAC", match.get("macaddress")))
 	nic.Match = netconfig.Match{Name: r.text(match.get("name")), Driver: r.text(match.get("driver"))}
 	match.done()
+	for _, f := range match.node.Fields {
+		if f.Value.Null() || f.Value.Kind == yamltree.Scalar && r.text(f.Value) == "" {
+			r.failf(f.Key, "%q is empty, so another NIC could be taken for this one; fill it in, or remove it", f.Key.Text)
+		}
+	}
 
 	setName := r.note("Name", o.get("set-name"))
 	name := r.text(setName)
