@@ -25,12 +25,16 @@ type peer struct {
 //
 // The Ready Nodes must have been seen after since. The search to back up began at searched.
 func (inv *Inventory) corroborate(ctx context.Context, n Node, c caller, since, searched time.Time) (bool, error) {
-	if err := inv.checkReady(ctx, inv.peers(n), c, since, searched); err != nil {
+	peers := inv.peers(n)
+	if err := inv.checkReady(ctx, slices.Clone(peers), c, since, searched); err != nil {
 		return false, err
 	}
-	// Listed again, since that check has just placed the Ready ones.
+	// That check has just placed the Ready ones.
+	for _, p := range peers {
+		p.record = inv.memory.get(p.Node)
+	}
 	home := inv.memory.get(n).place
-	candidates := witnesses(inv.peers(n), home)
+	candidates := witnesses(peers, home)
 	var unread error
 	for _, p := range candidates[:min(len(candidates), witnessTries)] {
 		m, _, err := inv.ask(ctx, p.Node, demand{caller: c, notBefore: searched, proof: true})
@@ -47,19 +51,16 @@ func (inv *Inventory) corroborate(ctx context.Context, n Node, c caller, since, 
 
 // checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
 // cannot find shows that the account sees only some.
-func (inv *Inventory) checkReady(ctx context.Context, peers []peer, c caller, since, searched time.Time) error {
-	ready := slices.DeleteFunc(peers, func(p peer) bool { return !p.Ready })
-	slices.SortStableFunc(ready, func(a, b peer) int { return order.TrueFirst(a.missing, b.missing) })
+func (inv *Inventory) checkReady(ctx context.Context, peers []*peer, c caller, since, searched time.Time) error {
+	ready := slices.DeleteFunc(peers, func(p *peer) bool { return !p.Ready })
+	slices.SortStableFunc(ready, func(a, b *peer) int { return order.TrueFirst(a.missing, b.missing) })
 	recent := demand{caller: c, notBefore: since}
 	// The limit leaves time to search for the whole sample, however slowly the platform answers.
 	if limit := searched.Add(-inv.opts.MaxAge - directLimit*inv.opts.Timeout); since.Before(limit) {
 		recent.notBefore = limit
 	}
 	for i, p := range ready {
-		// Where the platform is too large to list, a sample has to do. A slow one's first searches
-		// have left the cache before its last ones end.
-		needsNoRead := i >= directLimit || !p.seen.Before(recent.notBefore)
-		if needsNoRead && !p.missing && p.endpoint.usable(p.Node, recent) == nil {
+		if !p.needsCheck(recent, i < directLimit) {
 			continue
 		}
 		err := ErrNoMatch
@@ -76,8 +77,21 @@ func (inv *Inventory) checkReady(ctx context.Context, peers []peer, c caller, si
 	return nil
 }
 
+// needsCheck reports whether a read that meets d could tell anything new of p. One is begun only for
+// a peer in the sample, which has to do where the platform is too large to list.
+func (p *peer) needsCheck(d demand, sampled bool) bool {
+	if p.missing {
+		return true
+	}
+	if r := p.endpoint.usable(p.Node, d); r != nil {
+		return p.seen.Before(r.began)
+	}
+	// A slow platform's first searches have left the cache before its last ones end.
+	return sampled && p.seen.Before(d.notBefore)
+}
+
 // judgePeer returns what the outcome of a peer's lookup means for the proof under way.
-func judgePeer(p peer, err error) error {
+func judgePeer(p *peer, err error) error {
 	_, ambiguous := errors.AsType[*AmbiguousError](err)
 	switch {
 	case errors.Is(err, ErrNoMatch) && p.Ready:
@@ -89,27 +103,27 @@ func judgePeer(p peer, err error) error {
 }
 
 // peers lists the peers of n by name, so that a round that spans calls asks about the same ones.
-func (inv *Inventory) peers(n Node) []peer {
+func (inv *Inventory) peers(n Node) []*peer {
 	targets, _ := inv.route(n)
-	var peers []peer
+	var peers []*peer
 	for _, other := range inv.opts.Nodes() {
 		if other.Name == n.Name || other.ProviderID == "" {
 			continue
 		}
 		if i := slices.IndexFunc(targets, func(t target) bool { return inv.routesTo(other, t.endpoint) }); i >= 0 {
-			peers = append(peers, peer{Node: other, record: inv.memory.get(other), endpoint: targets[i].endpoint})
+			peers = append(peers, &peer{Node: other, record: inv.memory.get(other), endpoint: targets[i].endpoint})
 		}
 	}
-	slices.SortFunc(peers, func(a, b peer) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(peers, func(a, b *peer) int { return cmp.Compare(a.Name, b.Name) })
 	return peers
 }
 
 // witnesses returns the peers whose VMs could be in home's scope, the likeliest to be found first.
-func witnesses(peers []peer, home place) []peer {
-	peers = slices.DeleteFunc(peers, func(p peer) bool {
+func witnesses(peers []*peer, home place) []*peer {
+	peers = slices.DeleteFunc(peers, func(p *peer) bool {
 		return p.missing || (p.place.driver != "" && !home.holds(p.place))
 	})
-	slices.SortStableFunc(peers, func(a, b peer) int {
+	slices.SortStableFunc(peers, func(a, b *peer) int {
 		return cmp.Or(order.TrueFirst(a.place.driver != "", b.place.driver != ""), order.TrueFirst(a.Ready, b.Ready))
 	})
 	return peers

@@ -47,7 +47,7 @@ func New(drivers []instances.Driver, opts Options) (*Cloud, error) {
 	c := &Cloud{opts: opts, metrics: newMetrics()}
 
 	inventory := opts.Inventory
-	inventory.Nodes = func() []instances.Node { return c.cluster.Load().nodes() }
+	inventory.Nodes = func() []instances.Node { return c.cluster.Load().roster.all() }
 	inventory.OnRead = func(e instances.ReadEvent) {
 		c.metrics.observeRead(e)
 		if opts.Inventory.OnRead != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,14 +31,21 @@ type cluster struct {
 	notices *notices
 	relabel workqueue.TypedRateLimitingInterface[string]
 
+	roster    roster
 	watchOnce sync.Once
-	informer  atomic.Pointer[cache.SharedIndexInformer]
+	watching  watch
+}
+
+// A watch is an informer of Nodes, with the cluster as its handler.
+type watch struct {
+	store  cache.Store
+	synced func() bool // the handler has been given every Node of the first list
 }
 
 func newCluster(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics) *cluster {
 	cl := &cluster{client: client}
 	cl.ctx, cl.cancel = context.WithCancel(ctx)
-	cl.notices = newNotices(cl.ctx, client, component, m, cl.node)
+	cl.notices = newNotices(cl.ctx, client, component, m, &cl.roster)
 	cl.relabel = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute))
 	return cl
 }
@@ -52,22 +58,24 @@ func (cl *cluster) close() {
 
 // watch follows the Nodes through factory, or through an informer of its own if that is nil.
 // Only the first call counts.
-func (cl *cluster) watch(factory informers.SharedInformerFactory) cache.SharedIndexInformer {
+func (cl *cluster) watch(factory informers.SharedInformerFactory) watch {
 	cl.watchOnce.Do(func() {
 		own := factory == nil
 		if own {
 			factory = informers.NewSharedInformerFactory(cl.client, 0)
 		}
 		informer := factory.Core().V1().Nodes().Informer()
-		if _, err := informer.AddEventHandler(cl); err != nil {
+		cl.watching = watch{store: informer.GetStore(), synced: func() bool { return false }}
+		if handler, err := informer.AddEventHandler(cl); err != nil {
 			klog.FromContext(cl.ctx).Error(err, "Could not follow Nodes")
+		} else {
+			cl.watching.synced = handler.HasSynced
 		}
-		cl.informer.Store(&informer)
 		if own {
 			factory.Start(cl.ctx.Done())
 		}
 	})
-	return *cl.informer.Load()
+	return cl.watching
 }
 
 // synced returns the cluster once all its Nodes are known: a partial view would hide witnesses and holds.
@@ -76,12 +84,12 @@ func (c *Cloud) synced(ctx context.Context) (*cluster, error) {
 	if cl == nil {
 		return nil, errors.New("the cloud provider's Initialize has not been called")
 	}
-	informer := cl.watch(nil)
-	if informer.HasSynced() {
+	synced := cl.watch(nil).synced
+	if synced() {
 		return cl, nil
 	}
 	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, apiTimeout, false, func(context.Context) (bool, error) {
-		return informer.HasSynced(), nil
+		return synced(), nil
 	})
 	if err != nil {
 		return nil, errors.New("the Nodes have not been listed yet; does the controller have permission to list and watch them?")
@@ -89,38 +97,32 @@ func (c *Cloud) synced(ctx context.Context) (*cluster, error) {
 	return cl, nil
 }
 
-func (cl *cluster) nodes() []instances.Node {
-	objects := cl.watch(nil).GetStore().List()
-	nodes := make([]instances.Node, 0, len(objects))
-	for _, o := range objects {
-		if node, ok := o.(*corev1.Node); ok {
-			nodes = append(nodes, kube.Node(node))
-		}
-	}
-	return nodes
-}
-
 func (cl *cluster) node(name string) (*corev1.Node, bool) {
-	o, _, _ := cl.watch(nil).GetStore().GetByKey(name)
+	o, _, _ := cl.watch(nil).store.GetByKey(name)
 	node, ok := o.(*corev1.Node)
 	return node, ok
 }
 
 // OnAdd labels a Node that registers already initialised. Upstream's first refresh covers those listed at start.
 func (cl *cluster) OnAdd(o any, inInitialList bool) {
-	if node, ok := o.(*corev1.Node); ok && !inInitialList && initialized(kube.Node(node)) {
+	node, ok := o.(*corev1.Node)
+	if !ok {
+		return
+	}
+	n := kube.Node(node)
+	if cl.roster.put(n); !inInitialList && initialized(n) {
 		cl.relabel.Add(node.Name)
 	}
 }
 
 // OnUpdate labels a Node as soon as anyone has initialised it, and ends the hold on one that is Ready again.
-func (cl *cluster) OnUpdate(oldObject, newObject any) {
-	oldNode, oldOK := oldObject.(*corev1.Node)
-	node, ok := newObject.(*corev1.Node)
-	if !ok || !oldOK {
+func (cl *cluster) OnUpdate(_, o any) {
+	node, ok := o.(*corev1.Node)
+	if !ok {
 		return
 	}
-	before, after := kube.Node(oldNode), kube.Node(node)
+	after := kube.Node(node)
+	before := cl.roster.put(after)
 	if initialized(after) && !initialized(before) {
 		cl.relabel.Add(node.Name)
 	}
@@ -131,6 +133,7 @@ func (cl *cluster) OnUpdate(oldObject, newObject any) {
 
 func (cl *cluster) OnDelete(o any) {
 	if name, err := cache.DeletionHandlingMetaNamespaceKeyFunc(o); err == nil {
+		cl.roster.remove(name)
 		cl.notices.forget(name)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/instances/kube"
 )
 
 // The reasons of events, besides each instances.HoldReason.
@@ -41,7 +40,7 @@ const (
 type notices struct {
 	recorder record.EventRecorder
 	metrics  *cloudMetrics
-	current  func(name string) (*corev1.Node, bool) // the Node as the informer has it
+	roster   *roster
 
 	mu       sync.Mutex
 	standing map[string]standing
@@ -52,13 +51,13 @@ type standing struct {
 	reasons [loops]string
 }
 
-func newNotices(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics, current func(string) (*corev1.Node, bool)) *notices {
+func newNotices(ctx context.Context, client kubernetes.Interface, component string, m *cloudMetrics, r *roster) *notices {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	return &notices{
 		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
 		metrics:  m,
-		current:  current,
+		roster:   r,
 		standing: map[string]standing{},
 	}
 }
@@ -92,7 +91,7 @@ func (n *notices) set(node *corev1.Node, l loop, reason string) (isNew bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// Upstream lists the Nodes once for a whole pass, and nothing would end a notice that came late.
-	if now, present := n.current(node.Name); !present || now.UID != node.UID || (l == lifecycleLoop && reason != "" && kube.Node(now).Ready) {
+	if now, present := n.roster.get(node.Name); !present || now.UID != string(node.UID) || (l == lifecycleLoop && reason != "" && now.Ready) {
 		return false
 	}
 	before := n.standing[node.Name]
