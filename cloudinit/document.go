@@ -38,13 +38,13 @@ func newDocument(name, text string) *document {
 	if header := jinjaLine.FindString(trimmed); header != "" {
 		body := trimmed[len(header):]
 		d.jinja, d.kind = true, kindOf(jinja.SkipOpening(body))
-		if d.kind == scriptKind || d.kind == boothookKind {
-			body = strings.TrimLeft(body, " \t\n")
-		}
 		if !strings.HasPrefix(header, strings.TrimSpace(jinjaHeader)) {
 			header = jinjaHeader
+			trimmed = header + body
 		}
-		trimmed = header + body
+		if d.kind == scriptKind || d.kind == boothookKind {
+			trimmed = header + strings.TrimLeft(body, " \t\n")
+		}
 	}
 	if d.jinja || d.kind != unmarkedKind && d.kind != ignitionKind {
 		d.text, d.shift = trimmed, strings.Count(text, "\n")-strings.Count(trimmed, "\n")

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/providerkit/providerkit/internal/limit"
 	"github.com/providerkit/providerkit/internal/textfile"
@@ -61,8 +62,10 @@ func decode(data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// These may hold binary data, or JSON whose bytes someone has hashed.
-	if text := string(data); isMIME(text) || strings.HasPrefix(text, "{") {
+	text := string(data)
+	clean := strings.HasPrefix(text, "#") && !strings.Contains(text, "\r")
+	// The other two may hold binary data, or JSON whose bytes someone has hashed.
+	if clean || isMIME(text) || strings.HasPrefix(text, "{") {
 		return text, nil
 	}
 	return string(textfile.Clean(data)), nil
@@ -113,16 +116,15 @@ func notIgnition(payload string) error {
 	return &ParseError{Source: "bootstrap", Line: 1, Err: errors.New("the payload has no ignition.version, so it is not Ignition")}
 }
 
-var mimeWord = regexp.MustCompile(`(?i)mime-version:`)
-
 // mistakenForMIME returns the line for which cloud-init would read text, sent on its own, as a MIME message
 // and lose it for not being ASCII. It returns 0 if there is none.
 func mistakenForMIME(text string) int {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r > 0x7f }) {
+	if utf8.RuneCountInString(text) == len(text) {
 		return 0
 	}
-	if at := mimeWord.FindStringIndex(text[:min(len(text), mimeWindow)]); at != nil {
-		return lineAt(text, at[0])
+	start := strings.ToLower(text[:min(len(text), mimeWindow)])
+	if at := strings.Index(start, "mime-version:"); at >= 0 {
+		return lineAt(start, at)
 	}
 	return 0
 }

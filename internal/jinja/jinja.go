@@ -76,7 +76,10 @@ func Split(text string) ([]Piece, *Error) {
 			return nil, &Error{line, "the jinja tag that opens with " + text[:2] + " is never closed" + protect}
 		}
 		inner := Piece{Source: text[:n]}.inner()
-		word := keyword.FindString(inner)
+		word := ""
+		if kind == Statement {
+			word = keyword.FindString(inner)
+		}
 		switch {
 		case kind == Expression && notJinja.MatchString(inner):
 			return nil, &Error{line, "what is between {{ and }} is not a jinja expression" + protect}
@@ -90,7 +93,7 @@ func Split(text string) ([]Piece, *Error) {
 			return nil, &Error{line, "what is between {% and %} is not a jinja statement that can stand here" + protect}
 		}
 		take(kind, n)
-		if kind == Statement && word == "raw" {
+		if word == "raw" {
 			end := endRaw.FindStringIndex(text)
 			if end == nil {
 				break
@@ -188,9 +191,12 @@ func (p Piece) Variable() string {
 	if p.Kind != Expression {
 		return ""
 	}
-	name := subscript.ReplaceAllStringFunc(p.inner(), func(s string) string {
-		return "." + strings.ReplaceAll(strings.Trim(s, "[]'\" \t\n"), "-", "_")
-	})
+	name := p.inner()
+	if strings.Contains(name, "[") {
+		name = subscript.ReplaceAllStringFunc(name, func(s string) string {
+			return "." + strings.ReplaceAll(strings.Trim(s, "[]'\" \t\n"), "-", "_")
+		})
+	}
 	if !variable.MatchString(name) {
 		return ""
 	}

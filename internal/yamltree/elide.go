@@ -16,7 +16,8 @@ const mark = "Zq9z"
 
 // A run is two or more lines that were taken out.
 type run struct {
-	words   [][]byte
+	text    []byte // the lines as they stood
+	indent  int
 	end     int // the line of its second mark
 	removed int // how many lines shorter the text is by there
 }
@@ -34,8 +35,8 @@ func elide(data []byte) ([]byte, elided) {
 	short := make([]byte, 0, len(data)/4)
 	for line, removed := 0, 0; len(data) > 0; {
 		indent := data[:len(data)-len(bytes.TrimLeft(data, " "))]
-		words, rest := cutRun(data, indent)
-		if len(words) < 2 {
+		count, rest := cutRun(data, indent)
+		if count < 2 {
 			text, after, _ := bytes.Cut(data, []byte("\n"))
 			short = append(short, data[:min(len(text)+1, len(data))]...)
 			data, line = after, line+1
@@ -45,35 +46,33 @@ func elide(data []byte) ([]byte, elided) {
 			short = append(append(short, indent...), mark...)
 			short = append(strconv.AppendInt(short, int64(len(runs)), 10), ".\n"...)
 		}
-		data, line, removed = rest, line+2, removed+len(words)-2
-		runs = append(runs, run{words, line, removed})
+		line, removed = line+2, removed+count-2
+		runs, data = append(runs, run{data[:len(data)-len(rest)], len(indent), line, removed}), rest
 	}
 	return short, runs
 }
 
-// cutRun takes the lines of base64 at indent from the start of data.
-func cutRun(data, indent []byte) (words [][]byte, rest []byte) {
-	for {
-		line, after, ended := bytes.Cut(data, []byte("\n"))
-		word, indented := bytes.CutPrefix(line, indent)
-		if !ended || !indented || len(word) < 32 || !base64Only(word) {
-			return words, data
+// cutRun counts the lines of base64 at indent that data starts with.
+func cutRun(data, indent []byte) (count int, rest []byte) {
+	for ; ; count++ {
+		word, indented := bytes.CutPrefix(data, indent)
+		n := 0
+		for n < len(word) && inBase64[word[n]] {
+			n++
 		}
-		if words == nil {
-			words = make([][]byte, 0, 32) // a certificate's worth
+		if !indented || n < 32 || n == len(word) || word[n] != '\n' {
+			return count, data
 		}
-		words, data = append(words, word), after
+		data = word[n+1:]
 	}
 }
 
-func base64Only(word []byte) bool {
-	for _, c := range word {
-		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '/' || c > '9') && c != '+' && c != '=' {
-			return false
-		}
+var inBase64 = func() (set [256]bool) {
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=" {
+		set[c] = true
 	}
-	return true
-}
+	return set
+}()
 
 // line turns a line of the short text into that of the whole.
 func (e elided) line(n int) int {
@@ -98,12 +97,12 @@ func (e elided) restore(s string) (string, bool) {
 			return "", false
 		}
 		i, _ := strconv.Atoi(number)
-		words := e[i].words
-		b.Grow(len(words) * (64 + len(between)))
-		b.Write(words[0])
-		for _, word := range words[1:] {
-			b.WriteString(between)
-			b.Write(word)
+		b.Grow(len(e[i].text) + min(len(rest), 128)) // with room for a certificate's last lines
+		gap := ""
+		for line := range bytes.Lines(e[i].text) {
+			b.WriteString(gap)
+			b.Write(line[e[i].indent : len(line)-1])
+			gap = between
 		}
 		s = rest
 	}

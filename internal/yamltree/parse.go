@@ -30,9 +30,6 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Parse reads one document, and refuses what PyYAML would. It returns nil if there is none.
 func Parse(data []byte) (*Node, *Error) {
-	if err := checkText(data); err != nil {
-		return nil, err
-	}
 	if short, lines := elide(data); len(lines) > 0 {
 		if root, err := parse(short, lines, true); err == nil {
 			return root, nil
@@ -43,13 +40,13 @@ func Parse(data []byte) (*Node, *Error) {
 
 // ParseLoosely is Parse for a file that is written anew before PyYAML sees it. It takes any sound YAML.
 func ParseLoosely(data []byte) (*Node, *Error) {
-	if err := checkText(data); err != nil {
-		return nil, err
-	}
 	return parse(data, nil, false)
 }
 
 func parse(data []byte, lines elided, forPyYAML bool) (*Node, *Error) {
+	if err := checkText(data); err != nil {
+		return nil, err
+	}
 	first, second, err := decode(data)
 	switch {
 	case err != nil && len(lines) > 0:

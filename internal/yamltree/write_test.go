@@ -59,9 +59,6 @@ func FuzzElidingChangesNothing(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		data := []byte(strings.ReplaceAll(text, "@", strings.Repeat("aZ0+/=", 6)))
-		if checkText(data) != nil {
-			return
-		}
 		got, gotErr := Parse(data)
 		want, wantErr := parse(data, nil, true)
 		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(gotErr, wantErr) {
