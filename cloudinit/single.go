@@ -2,7 +2,6 @@ package cloudinit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,7 +27,7 @@ func single(docs []*document) ([]byte, error) {
 	}
 
 	if i := slices.IndexFunc(docs, func(d *document) bool { return d.payload && d.tree != nil && d.text != "" }); i >= 0 {
-		if text, ok := s.splice(docs[i], merged); ok && mistakenForMIME(text) == 0 && means(text, merged) {
+		if text, ok := s.splice(docs[i], merged); ok && mistakenForMIME(text) == 0 {
 			return []byte(text), nil
 		}
 		for _, p := range docs[i].pieces {
@@ -62,15 +61,6 @@ func (d *document) asCloudConfig(position int) error {
 	tree, err := Additions{Files: []File{{Path: path, Content: []byte(d.text), Mode: 0o700}}, Commands: []Command{{path}}}.cloudConfig()
 	d.kind, d.tree, d.text = configKind, tree, ""
 	return err
-}
-
-// means reports whether text reads back as want, whatever the order of its keys.
-func means(text string, want *yamltree.Node) bool {
-	doc := newDocument("", text)
-	if doc.parse() != nil || doc.tree == nil {
-		return false
-	}
-	return maps.EqualFunc(byKey(doc.tree), byKey(want), yamltree.Equal)
 }
 
 type tag struct {

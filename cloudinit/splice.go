@@ -1,6 +1,7 @@
 package cloudinit
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/providerkit/providerkit/internal/yamltree"
 )
 
-// splice adds to the payload's text what merged has beyond it. The caller checks the result.
+// splice adds to the payload's text what merged has beyond it, and reports whether that reads back as merged.
 func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string, bool) {
 	lines, fields := payload.lines, payload.tree.Fields
 	// Under a header that a snippet needs, jinja would render even the payload's comments.
@@ -21,10 +22,10 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	had, wanted := byKey(payload.tree), byKey(merged)
 	added := slices.DeleteFunc(slices.Clone(merged.Fields), func(f yamltree.Field) bool { return had[f.Key.Text] != nil })
 
-	out := splicer{jinja: s.jinja}
-	out.Grow(len(payload.text) + 1024)
+	out := splicer{jinja: s.jinja, abridges: !hasAnchor(payload.text), outlined: byKey(merged)}
+	out.text.Grow(len(payload.text) + 1024)
 	if s.jinja && !payload.jinja {
-		out.WriteString(jinjaHeader)
+		out.write(jinjaHeader)
 	}
 	copied := 0
 	for i, f := range fields {
@@ -57,7 +58,26 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	}
 	out.copy(lines[copied:])
 	out.add(s.fields(added...))
-	return out.String(), s.err == nil
+	return out.text.String(), s.err == nil && (means(out.outline.String(), out.outlined) || means(out.text.String(), wanted))
+}
+
+// means reports whether text reads back as want, whatever the order of its keys.
+func means(text string, want map[string]*yamltree.Node) bool {
+	doc := newDocument("", text)
+	return doc.parse() == nil && doc.tree != nil && maps.EqualFunc(byKey(doc.tree), want, yamltree.Equal)
+}
+
+// hasAnchor errs on the side of yes.
+func hasAnchor(text string) bool {
+	for rest := text; ; {
+		before, after, found := strings.Cut(rest, "&")
+		if !found || after == "" {
+			return false
+		}
+		if rest = strings.TrimLeft(after, "&"); rest == after && after[0] != ' ' && !strings.HasSuffix(before, ">") {
+			return true
+		}
+	}
 }
 
 // extend writes the top-level entry f, whose text is lines, with want as its value.
@@ -69,7 +89,15 @@ func (s *singleWriter) extend(out *splicer, lines []jinja.Line, f yamltree.Field
 		}
 		out.copy(lines[:1])
 		out.add(s.items(want.Items[:at], have.Column-1))
-		out.copy(lines[1:])
+		if last := len(have.Items) - 1; out.abridges && last > 1 {
+			from, to := lineIndex(lines, have.Items[1].Line), lineIndex(lines, have.Items[last].Line)
+			out.copy(lines[1:from])
+			out.copyUnchecked(lines[from:to])
+			out.copy(lines[to:])
+			out.outlined[f.Key.Text] = yamltree.NewList(slices.Concat(want.Items[:at+1], want.Items[at+last:])...)
+		} else {
+			out.copy(lines[1:])
+		}
 		out.add(s.items(want.Items[at+len(have.Items):], have.Column-1))
 		return true
 	}
@@ -98,14 +126,28 @@ func reindents(lines []jinja.Line) bool {
 	return false
 }
 
+// A splicer builds the text, and an outline of it that is quicker to check. That lacks the inner items of the
+// payload's lists, which nothing added can reach unless they share values through an anchor.
 type splicer struct {
-	strings.Builder
-	jinja bool
+	text, outline   strings.Builder
+	outlined        map[string]*yamltree.Node // what the outline has to read as
+	jinja, abridges bool
+}
+
+func (s *splicer) write(text string) {
+	s.text.WriteString(text)
+	s.outline.WriteString(text)
 }
 
 func (s *splicer) copy(lines []jinja.Line) {
 	for _, line := range lines {
-		s.WriteString(line.Source)
+		s.write(line.Source)
+	}
+}
+
+func (s *splicer) copyUnchecked(lines []jinja.Line) {
+	for _, line := range lines {
+		s.text.WriteString(line.Source)
 	}
 }
 
@@ -114,19 +156,19 @@ func (s *splicer) add(text string) {
 	if text == "" {
 		return
 	}
-	if !strings.HasSuffix(s.String(), "\n") {
-		s.WriteString("\n")
+	if !strings.HasSuffix(s.text.String(), "\n") {
+		s.write("\n")
 	}
 	endsWith := func(text string, closers ...string) bool {
 		return s.jinja && slices.ContainsFunc(closers, func(closer string) bool { return strings.HasSuffix(text, closer) })
 	}
 	// These swallow all white space up to the next tag or text, our indent included.
-	if endsWith(strings.TrimRight(s.String(), " \t\n"), "-%}", "-#}", "-}}") {
-		s.WriteString("{# #}\n")
+	if endsWith(strings.TrimRight(s.text.String(), " \t\n"), "-%}", "-#}", "-}}") {
+		s.write("{# #}\n")
 	}
 	// These swallow one newline.
-	if endsWith(s.String(), "%}\n", "#}\n") {
-		s.WriteString("\n")
+	if endsWith(s.text.String(), "%}\n", "#}\n") {
+		s.write("\n")
 	}
-	s.WriteString(text)
+	s.write(text)
 }

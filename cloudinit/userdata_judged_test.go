@@ -104,6 +104,8 @@ func TestThePayloadKeepsItsMeaning(t *testing.T) {
 		"null map":         "#cloud-config\nntp: ~\nruncmd: []",
 		"nested map":       "#cloud-config\nntp:\n  enabled: yes\n  servers: [a]\n",
 		"anchors":          "#cloud-config\nruncmd: &c\n- a\nbootcmd: *c\nm: &m {k: 1}\nn: {<<: *m, l: 2}\n",
+		"alias in a list":  "#cloud-config\nntp:\n  servers: &s [a]\nruncmd:\n- a\n- *s\n- b\n",
+		"dashes alone":     "#cloud-config\nruncmd:\n-\n  a\n- b\n-\n- c 2>&1 && d\n-\n  e\n",
 		"repeated key":     "#cloud-config\nruncmd: [lost]\nruncmd:\n- kept\n",
 		"repeated list":    "#cloud-config\nruncmd:\n- lost\nruncmd:\n- kept\n",
 		"document markers": "#cloud-config\n---\nruncmd:\n    - a # why\n...\n",
