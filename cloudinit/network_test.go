@@ -60,6 +60,23 @@ func TestNetworkIsByteStableAndReadsBack(t *testing.T) {
 	if !bytes.Equal(must(cloudinit.RenderNetwork(config, 0)), fixture("network-v1.golden")) {
 		t.Error("v1 is not the default")
 	}
+
+	// A bridge's ports are in a map, which has no order of its own.
+	bridge := &netconfig.Bridge{PathCost: map[string]uint32{}}
+	config.Interfaces = []netconfig.Interface{{Name: "br0", Bridge: bridge}}
+	for i := range 20 {
+		port := fmt.Sprint("eth", i)
+		bridge.Members, bridge.PathCost[port] = append(bridge.Members, port), 1
+		config.Interfaces = append(config.Interfaces, netconfig.Interface{Name: port})
+	}
+	for _, version := range versions {
+		first := must(cloudinit.RenderNetwork(config, version))
+		for range 5 {
+			if diff := cmp.Diff(string(first), string(must(cloudinit.RenderNetwork(config, version)))); diff != "" {
+				t.Fatalf("v%d: %s", version, diff)
+			}
+		}
+	}
 }
 
 func TestWhatAVersionCannotExpressIsAnError(t *testing.T) {
@@ -219,6 +236,16 @@ func TestYAMLLimitsHoldInEveryReader(t *testing.T) {
 	}
 	_, err := cloudinit.ParseNetwork(slices.Repeat([]byte("#"), 4<<20+1))
 	wantError(t, err, "network-config size limit of 4194304 bytes")
+}
+
+func TestASmallNetworkFileCannotGrowWithoutBound(t *testing.T) {
+	_, err := cloudinit.ParseNetwork([]byte("version: 2\nethernets:\n  a: {addresses: '" + strings.Repeat("x ", 500) + "'}"))
+	if wantError(t, err, "line 3: there are more faults"); strings.Count(fmt.Sprint(err), "\n") != 100 {
+		t.Errorf("the error has %d bytes", len(fmt.Sprint(err)))
+	}
+	text := "version: 2\nethernets:\n  a: &a {dhcp4: true, nameservers: {search: '" + strings.Repeat("x ", 50_001) + "'}}\n  b: *a"
+	_, err = cloudinit.ParseNetwork([]byte(text))
+	wantError(t, err, "limit of 100000 words")
 }
 
 func FuzzParseNetwork(f *testing.F) {

@@ -15,8 +15,8 @@ import (
 )
 
 // ParseNetwork reads a network-config file of either version, with or without a "network:" wrapper, and
-// validates it. Its error joins a [*ParseError] for each fault. A key that a [netconfig.Config] cannot
-// hold is a fault that names the key and matches [errors.ErrUnsupported].
+// validates it. Its error joins a [*ParseError] for each fault, up to 100. A key that a
+// [netconfig.Config] cannot hold is a fault that names the key and matches [errors.ErrUnsupported].
 func ParseNetwork(data []byte) (netconfig.Config, error) {
 	root, err := networkRoot(data, yamltree.ParseLoosely)
 	if err != nil {
@@ -83,11 +83,22 @@ func disabled(network *yamltree.Node) bool {
 type reader struct {
 	netconfig.Config
 	lines  map[string]int // where each field path was read
+	split  int            // how many words have been cut from scalars, which aliases can multiply
 	faults []*ParseError
 }
 
+const (
+	maxFaults = 100
+	maxWords  = 100_000
+)
+
 func (r *reader) fault(at *yamltree.Node, err error) {
-	r.faults = append(r.faults, &ParseError{Line: at.Line, Err: err})
+	if len(r.faults) == maxFaults {
+		err = errors.New("there are more faults; mend the others first")
+	}
+	if len(r.faults) <= maxFaults {
+		r.faults = append(r.faults, &ParseError{Line: at.Line, Err: err})
+	}
 }
 
 func (r *reader) failf(at *yamltree.Node, format string, args ...any) {
@@ -135,6 +146,6 @@ func (r *reader) validate(top *yamltree.Node) {
 				}
 			}
 		}
-		r.faults = append(r.faults, &ParseError{Line: line, Err: err})
+		r.fault(&yamltree.Node{Line: line}, err)
 	}
 }

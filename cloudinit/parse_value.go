@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/providerkit/providerkit/internal/limit"
 	"github.com/providerkit/providerkit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
@@ -27,6 +28,10 @@ func (r *reader) words(n *yamltree.Node) []*yamltree.Node {
 	}
 	var words []*yamltree.Node
 	for word := range strings.FieldsSeq(strings.ReplaceAll(n.Text, ",", " ")) {
+		if r.split++; r.split > maxWords {
+			r.fault(n, &limit.Error{Name: "network-config word", Value: maxWords, Unit: "words"})
+			return nil
+		}
 		words = append(words, &yamltree.Node{Text: word, Line: n.Line})
 	}
 	return words

@@ -56,6 +56,20 @@ func TestUserDataAsPeopleSaveItReadsLikeTheCleanOne(t *testing.T) {
 	}
 }
 
+func TestUserDataIsByteStable(t *testing.T) {
+	data := machine()
+	data.Bootstrap = append(data.Bootstrap, "ntp:\nmounts:\n"...) // which multipart has to seed
+	data.Snippets = append(data.Snippets, snippets("ntp: {enabled: true, pools: [a]}\nmounts: [[a]]", "#!/bin/sh\n")...)
+	for _, data.Single = range []bool{false, true} {
+		first := must(data.UserData())
+		for range 10 {
+			if diff := cmp.Diff(string(first), string(must(data.UserData()))); diff != "" {
+				t.Fatalf("single=%v: %s", data.Single, diff)
+			}
+		}
+	}
+}
+
 func TestEveryConflictIsReportedWithoutItsValues(t *testing.T) {
 	for _, single := range []bool{false, true} {
 		_, err := cloudinit.Data{
