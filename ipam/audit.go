@@ -96,7 +96,7 @@ const (
 	Drift      FindingKind = "Drift"      // the stored counters are wrong
 	Exhausted  FindingKind = "Exhausted"  // a family has no free address
 	Unusable   FindingKind = "Unusable"   // the pool can give out nothing until it is corrected
-	Overlap    FindingKind = "Overlap"    // another pool on the network has the same addresses
+	Overlap    FindingKind = "Overlap"    // another pool on the network has, or still holds, the same addresses
 	Missing    FindingKind = "Missing"    // the pool does not exist
 	Unreadable FindingKind = "Unreadable" // reading the pool failed
 )
@@ -138,7 +138,7 @@ func (p *Pool) Audit(ctx context.Context, opts AuditOptions) (Report, error) {
 }
 
 func (x *index) entries() []Entry {
-	return slices.SortedFunc(maps.Values(x.held), func(a, b Entry) int { return a.Addr.Compare(b.Addr) })
+	return slices.SortedFunc(maps.Values(x.held), compareAddrs)
 }
 
 func (r *Report) checkRecords(x *index) {

@@ -198,6 +198,45 @@ func TestReclaimLosesEveryRace(t *testing.T) {
 	}
 }
 
+// Were the address freed even for a moment, another owner could take it.
+func TestReclaimSparesAnOwnerThatItsPoolHasJustServed(t *testing.T) {
+	for _, uid := range []string{"", "1"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStore(t, hosts(2, 2))
+			p := s.pool()
+			equal(t, "first", reason(t, p, ipam.Request{Owner: ipam.Owner{Name: "ns/a", UID: uid}}), ipam.ReasonReserved)
+			time.Sleep(time.Hour)
+			reborn := false
+			freed := reclaim(t, p, func(context.Context, ipam.Owner) (bool, error) {
+				if reborn {
+					equal(t, "a rival", reason(t, s.other(), named("ns/b")), ipam.ReasonExhausted)
+					return false, nil
+				}
+				reborn = true
+				equal(t, "inherited", reserve(t, p, "ns/a"), host(2))
+				return true, nil
+			})
+			equal(t, "freed", freed, "")
+			equal(t, "held", names(s.state().Held), "ns/a")
+			equal(t, "once it has gone too", reclaim(t, p, allGone), "ns/a")
+		})
+	}
+}
+
+func TestReclaimFreesANameThatANewUIDWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newStore(t, hosts(2, 2)).pool()
+		as := func(uid string) string { return reason(t, p, ipam.Request{Owner: ipam.Owner{Name: "ns/a", UID: uid}}) }
+		as("1")
+		time.Sleep(time.Hour)
+		equal(t, "freed", reclaim(t, p, func(context.Context, ipam.Owner) (bool, error) {
+			equal(t, "meanwhile", as("2"), ipam.ReasonOwnerConflict)
+			return true, nil
+		}), "ns/a")
+		equal(t, "afterwards", as("2"), ipam.ReasonReserved)
+	})
+}
+
 func TestReclaimOutlastsUnrelatedWritesAndLostReplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, hosts(2, 9))
@@ -256,4 +295,26 @@ func TestReclaimGivesBackToAReturnedOwnerThoughItsPassFails(t *testing.T) {
 			equal(t, fault+": held", names(s.state().Held), "ns/a")
 		})
 	}
+}
+
+func TestALateReclaimCannotFollowAReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t, hosts(2, 2))
+		p := s.pool()
+		reserve(t, p, "ns/a")
+		time.Sleep(time.Hour)
+		var late commitFunc
+		s.onCommit = func(_ context.Context, _ ipam.Change, commit commitFunc) (string, error) {
+			late = commit
+			return "", errors.New("gateway timeout")
+		}
+		_, err := p.Reclaim(t.Context(), ipam.ReclaimOptions{Scope: ours, Gone: allGone})
+		equal(t, "unknown", errors.Is(err, ipam.ErrUnknownOutcome), true)
+
+		s.onCommit = nil
+		equal(t, "a new object of that name", reserve(t, p, "ns/a"), host(2))
+		_, err = late()
+		equal(t, "the late write", err, ipam.ErrConflict)
+		equal(t, "held", names(s.state().Held), "ns/a")
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Chain is an ordered list of pools that acts as one [Allocator].
@@ -12,20 +13,31 @@ import (
 // Two at once could leave it an address in each of two pools, until it is released.
 type Chain []*Pool
 
+// pools has one that fails in place of each nil, such as a miss in the caller's map of pools.
+func (c Chain) pools() []*Pool {
+	pools := slices.Clone(c)
+	for i, p := range pools {
+		if p == nil {
+			pools[i] = NewPool(nil, Options{})
+		}
+	}
+	return pools
+}
+
 // Reserve looks for the owner in every pool, and only then takes an address from the first that
 // has one. It passes over a pool that is exhausted, whose store is full, or that does not match the
-// request; any other error stops it, as do two matching pools that overlap.
-// Lease.Pool says which was used.
+// request; any other error stops it, as do two matching pools that overlap, or one that would give
+// out an address still held in another. Lease.Pool says which was used.
 func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 	if len(c) == 0 {
 		return Lease{}, fmt.Errorf("%w: the list of pools is empty", ErrInvalid)
 	}
 	var unread error
 	var matching []Report
-	for _, p := range c {
-		var spec Spec
+	for _, p := range c.pools() {
+		seen := Report{Pool: p.Name()}
 		lease, err := p.request(ctx, req, func(pl *plan, req Request) (Lease, error) {
-			spec = pl.spec
+			seen.Spec, seen.Held = pl.spec, pl.strays()
 			return pl.find(req)
 		})
 		switch {
@@ -34,8 +46,8 @@ func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 			unread = errors.Join(unread, err)
 		case lease.Address.IsValid():
 			return lease, nil
-		case sameNetwork(req.Network, spec.Network):
-			matching = append(matching, Report{Pool: p.Name(), Spec: spec})
+		case sameNetwork(req.Network, seen.Spec.Network):
+			matching = append(matching, seen)
 		}
 	}
 	if unread != nil {
@@ -70,7 +82,7 @@ func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 // Release frees the owner's addresses in every pool, even if some pools fail.
 func (c Chain) Release(ctx context.Context, owner Owner) error {
 	var errs error
-	for _, p := range c {
+	for _, p := range c.pools() {
 		errs = errors.Join(errs, p.Release(ctx, owner))
 	}
 	return errs
@@ -80,7 +92,7 @@ func (c Chain) Release(ctx context.Context, owner Owner) error {
 // A pool that cannot be read has one finding, [Missing] or [Unreadable].
 func (c Chain) Audit(ctx context.Context, opts AuditOptions) []Report {
 	reports := make([]Report, len(c))
-	for i, p := range c {
+	for i, p := range c.pools() {
 		r, err := p.Audit(ctx, opts)
 		if err != nil {
 			r = Report{Pool: p.Name(), Findings: []Finding{{Kind: Unreadable, Message: err.Error()}}}
@@ -99,12 +111,26 @@ func markOverlaps(reports []Report) {
 		for j := range i {
 			a, b := &reports[j], &reports[i]
 			shared := a.Spec.Overlap(b.Spec)
-			if len(shared) == 0 {
-				continue
-			}
 			for _, pair := range [][2]*Report{{a, b}, {b, a}} {
-				pair[0].add(Finding{Kind: Overlap, Addr: shared[0].Start}, "%s is also in pool %s; exclude it from one, or give them different networks", describe(shared), pair[1].Pool)
+				if len(shared) > 0 {
+					pair[0].add(Finding{Kind: Overlap, Addr: shared[0].Start}, "%s is also in pool %s; exclude it from one, or give them different networks", describe(shared), pair[1].Pool)
+				} else {
+					pair[0].markHeldIn(pair[1])
+				}
 			}
+		}
+	}
+}
+
+// markHeldIn finds the addresses that moved to r's pool while other's owners held them.
+func (r *Report) markHeldIn(other *Report) {
+	if len(other.Held) == 0 || !sameNetwork(r.Spec.Network, other.Spec.Network) {
+		return
+	}
+	spans, _ := r.Spec.spans()
+	for _, e := range other.Held {
+		if slices.ContainsFunc(spans, func(s span) bool { return s.Contains(e.Addr) }) {
+			r.add(Finding{Kind: Overlap, Addr: e.Addr}, "%s is still held by %q in pool %s; exclude it here until that releases it", e.Addr, e.Owner.Name, other.Pool)
 		}
 	}
 }

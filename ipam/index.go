@@ -93,6 +93,20 @@ func (x *index) offers(a netip.Addr) bool {
 	return slices.ContainsFunc(x.spaceOf(a).spans, func(s span) bool { return s.Contains(a) })
 }
 
+// strays returns the entries whose addresses the pool no longer offers.
+func (x *index) strays() []Entry {
+	if int64(len(x.held)) == x.v4.used+x.v6.used {
+		return nil
+	}
+	var strays []Entry
+	for a, e := range x.held {
+		if !x.offers(a) {
+			strays = append(strays, e)
+		}
+	}
+	return slices.SortedFunc(slices.Values(strays), compareAddrs)
+}
+
 func (x *index) hasFamily(f Family) bool {
 	return slices.ContainsFunc(x.spec.Ranges, func(r Range) bool { return familyOf(r.Subnet.Addr()) == f })
 }

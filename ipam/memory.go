@@ -21,7 +21,7 @@ type MemoryStore struct {
 
 // NewMemoryStore returns an empty pool, which is named after its first range.
 func NewMemoryStore(spec Spec) (*MemoryStore, error) {
-	s := &MemoryStore{held: map[netip.Addr]Entry{}, freed: map[netip.Addr]Entry{}, last: map[Family]netip.Addr{}}
+	s := &MemoryStore{}
 	if err := s.SetSpec(spec); err != nil {
 		return nil, err
 	}
@@ -71,6 +71,9 @@ func (s *MemoryStore) Commit(ctx context.Context, version string, change Change)
 	defer s.mu.Unlock()
 	if version != s.versionText() {
 		return "", ErrConflict
+	}
+	if s.held == nil {
+		s.held, s.freed, s.last = map[netip.Addr]Entry{}, map[netip.Addr]Entry{}, map[Family]netip.Addr{}
 	}
 	for _, e := range change.Held {
 		s.held[e.Addr] = e

@@ -38,15 +38,19 @@ type Pool struct {
 	queue     []*call
 	writing   bool
 	sightings map[sighting]time.Time
+	reclaims  []*reclaim // those under way
 
 	// These belong to whoever set writing.
 	index *index
 	doubt doubt
 }
 
-// NewPool returns a Pool over store. It does no I/O. If opts are invalid,
+// NewPool returns a Pool over store. It does no I/O. If store is nil, or opts are invalid
 // or need something that the store cannot record, Reserve says so.
 func NewPool(store Store, opts Options) *Pool {
+	if store == nil {
+		store = noStore{}
+	}
 	p := &Pool{store: store, info: store.Info(), opts: opts, sightings: map[sighting]time.Time{}}
 	switch {
 	case opts.Cooldown < 0 || opts.History < 0 || opts.Timeout < 0:
@@ -85,13 +89,16 @@ func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Requ
 		return Lease{}, p.failure(err)
 	}
 	req.Owner = owner
-	lease, err := p.do(ctx, owner.Name, func(pl *plan) (Lease, error) { return decide(pl, req) })
+	lease, err := p.do(ctx, owner.Name, func(pl *plan) (Lease, error) {
+		lease, err := decide(pl, req)
+		if lease.Address.IsValid() {
+			lease.Pool = p.info.Name
+			p.served(pl.index, owner.Name)
+		}
+		return lease, err
+	})
 	if err != nil {
 		return Lease{}, p.failure(fmt.Errorf("address for %q: %w", owner.Name, err))
-	}
-	if lease.Address.IsValid() {
-		lease.Pool = p.info.Name
-		p.unsee(sighting{owner.Name, lease.Address.Addr()})
 	}
 	return lease, nil
 }

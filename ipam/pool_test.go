@@ -66,6 +66,7 @@ func TestBadSpecsNameTheirFault(t *testing.T) {
 		`"192.0.2.x"`:                {Ranges: hosts(2, 9).Ranges, Exclude: []string{"192.0.2.x"}},
 		"subnet ::/0 has":            {Ranges: []ipam.Range{{Subnet: prefix("::/0")}}},
 		"subnet ffff::/16 has":       {Ranges: []ipam.Range{{Subnet: prefix("ffff::/16")}}},
+		"subnet ::8000:0:0/81 has":   {Ranges: []ipam.Range{{Subnet: prefix("::8000:0:0/81")}}},
 		"subnet ::ffff:10.0.0.0/120": {Ranges: []ipam.Range{{Subnet: prefix("::ffff:10.0.0.0/120")}}},
 	} {
 		if _, err := ipam.NewMemoryStore(spec); !errors.Is(err, ipam.ErrInvalid) || !strings.Contains(err.Error(), want) {
@@ -87,6 +88,23 @@ func TestBadRequestsReachNoStore(t *testing.T) {
 	}
 	equal(t, "release of nobody", ipam.Reason(p.Release(t.Context(), ipam.Owner{})), ipam.ReasonInvalid)
 	equal(t, "negative history", reason(t, ipam.NewPool(store, ipam.Options{History: -1}), named("a")), ipam.ReasonInvalid)
+}
+
+func TestZeroMemoryStoreWorksOnceItHasASpec(t *testing.T) {
+	var s ipam.MemoryStore
+	p := ipam.NewPool(&s, ipam.Options{})
+	equal(t, "with no ranges", reason(t, p, named("a")), ipam.ReasonInvalid)
+	check(t, s.SetSpec(hosts(2, 3)))
+	equal(t, "address", reserve(t, p, "a"), host(2))
+}
+
+func TestANilStoreOrPoolIsAnError(t *testing.T) {
+	chain := ipam.Chain{newStore(t, hosts(2, 3)).pool(), nil}
+	for _, a := range []ipam.Allocator{ipam.NewPool(nil, ipam.Options{}), chain} {
+		equal(t, "Reserve", reason(t, a, named("a")), ipam.ReasonInvalid)
+		equal(t, "Release", ipam.Reason(a.Release(t.Context(), ipam.Owner{Name: "a"})), ipam.ReasonInvalid)
+	}
+	equal(t, "audit", fmt.Sprint(findings(chain.Audit(t.Context(), ipam.AuditOptions{})[1])), "[Unreadable]")
 }
 
 func TestExhaustionKeepsHarvestersWords(t *testing.T) {
@@ -241,6 +259,17 @@ func TestChain(t *testing.T) {
 		_, found, err := blue.Lookup(t.Context(), req)
 		check(t, err)
 		equal(t, "in blue", found, true)
+	})
+	t.Run("does not give out an address that moved between pools while it was held", func(t *testing.T) {
+		first, second, chain := setup(t)
+		reserve(t, second.other(), "a")
+		check(t, second.SetSpec(hosts(11, 11)))
+		check(t, first.SetSpec(hosts(10, 10)))
+		equal(t, "another owner", reason(t, chain, named("b")), ipam.ReasonInvalid)
+		equal(t, "audit", fmt.Sprint(findings(chain.Audit(t.Context(), ipam.AuditOptions{})[0])), "[Overlap 192.0.2.10]")
+		equal(t, "its owner", reserve(t, chain, "a"), host(10))
+		release(t, chain, "a")
+		equal(t, "once released", reserve(t, chain, "b"), host(10))
 	})
 	equal(t, "empty chain", reason(t, ipam.Chain{}, named("a")), ipam.ReasonInvalid)
 }

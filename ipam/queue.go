@@ -12,7 +12,7 @@ type call struct {
 	ctx    context.Context
 	owner  string
 	decide func(*plan) (Lease, error) // runs again on each retry
-	sent   atomic.Bool                // a write for it may have been applied
+	sent   atomic.Bool                // a write for it may have been applied, or may yet be
 
 	// These belong to the writer until done is closed.
 	done                chan struct{}

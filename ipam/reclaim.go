@@ -33,31 +33,21 @@ type Reclaimed struct {
 	Waiting []Entry // too fresh to free, or seen only once
 }
 
-// A sighting is an entry with no time whose owner was found gone.
-type sighting struct {
-	owner string
-	addr  netip.Addr
-}
-
-func (p *Pool) unsee(s sighting) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.sightings, s)
-}
-
 // Reclaim frees the addresses of owners that are gone, and corrects drifted counters.
 // An owner for which Gone fails keeps its addresses; the error is returned beside the result.
+// Call it on the Pool that reserves: an owner to which that gives its lease meanwhile is left alone.
 func (p *Pool) Reclaim(ctx context.Context, opts ReclaimOptions) (Reclaimed, error) {
 	if opts.Scope == nil || opts.Gone == nil || opts.MinAge < 0 {
 		return Reclaimed{}, p.failure(fmt.Errorf("%w: Reclaim needs Scope and Gone, and a MinAge that is not negative", ErrInvalid))
 	}
+	r := &reclaim{pool: p, gone: opts.Gone}
+	defer p.watch(r)()
 	// The pool is read before the owners, so that no reservation is newer than the answer about it.
 	x, err := p.read(ctx)
 	if err != nil {
 		return Reclaimed{}, err
 	}
 	start := time.Now()
-	r := reclaim{pool: p, gone: opts.Gone}
 	ours := slices.DeleteFunc(x.entries(), func(e Entry) bool { return !opts.Scope(e.Owner) })
 	orphans, living := r.ask(ctx, ours)
 	due, waiting := p.ripe(x, orphans, living, start.Add(-cmp.Or(opts.MinAge, 10*time.Minute)))
@@ -68,40 +58,15 @@ func (p *Pool) Reclaim(ctx context.Context, opts ReclaimOptions) (Reclaimed, err
 	return Reclaimed{Freed: freed, Waiting: waiting}, r.err()
 }
 
-// ripe updates the sightings, and parts the orphans into those that date from before cutoff and the rest.
-func (p *Pool) ripe(x *index, orphans, living []Entry, cutoff time.Time) (due, waiting []Entry) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	maps.DeleteFunc(p.sightings, func(s sighting, _ time.Time) bool {
-		e, held := x.held[s.addr]
-		return !held || e.Owner.Name != s.owner
-	})
-	for _, e := range living {
-		delete(p.sightings, sighting{e.Owner.Name, e.Addr})
-	}
-	for _, e := range orphans {
-		since := e.Since
-		if s := (sighting{e.Owner.Name, e.Addr}); since.IsZero() {
-			since = cmp.Or(p.sightings[s], time.Now())
-			p.sightings[s] = since
-		}
-		if since.After(cutoff) {
-			waiting = append(waiting, e)
-		} else {
-			due = append(due, e)
-		}
-	}
-	return due, waiting
-}
-
 // nobody is the owner in whose name Reclaim writes.
 const nobody = ""
 
 // A reclaim is one call of Reclaim.
 type reclaim struct {
-	pool *Pool
-	gone func(context.Context, Owner) (bool, error)
-	errs []error
+	pool   *Pool
+	gone   func(context.Context, Owner) (bool, error)
+	errs   []error
+	spared map[string]bool // the owners served since it began; guarded by pool.mu
 }
 
 func (r *reclaim) err() error {
@@ -162,7 +127,7 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 		pl.force = pl.force || pl.drifted()
 		for _, e := range due {
 			// With no time, only the version shows that the entry was not freed and made again.
-			if pl.held[e.Addr].equal(e) && (!e.Since.IsZero() || pl.version == judgedAt) {
+			if pl.held[e.Addr].equal(e) && (!e.Since.IsZero() || pl.version == judgedAt) && r.stands(e) {
 				pl.free(e.Addr)
 				tried[e.Addr] = pl.version
 			}
@@ -180,11 +145,8 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 		defer mu.Unlock()
 		return nil, slices.DeleteFunc(slices.Clone(due), func(e Entry) bool { return tried[e.Addr] == "" }), nil, err
 	}
-	r.pool.mu.Lock()
-	defer r.pool.mu.Unlock()
 	for _, e := range due {
-		_, seen := r.pool.sightings[sighting{e.Owner.Name, e.Addr}]
-		if held := x.held[e.Addr].equal(e); held && (seen || !e.Since.IsZero()) {
+		if held := x.held[e.Addr].equal(e); held && r.stands(e) {
 			left = append(left, e)
 		} else if !held && tried[e.Addr] != "" {
 			done = append(done, e)
@@ -194,15 +156,13 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 }
 
 // restoreReturned gives back what was freed from under an owner, and returns the rest. With no UID
-// to stop it, a new object of the same name can inherit the entry, without a write, between Gone's
-// answer and the commit. Any later one finds the entry freed, so one more look closes the gap.
+// to stop it, a new object of the same name can inherit the entry through another Pool, without a write,
+// between Gone's answer and the commit. Any later one finds the entry freed, so one more look is enough.
 func (r *reclaim) restoreReturned(ctx context.Context, freed []Entry) []Entry {
 	unfenced := slices.DeleteFunc(slices.Clone(freed), func(e Entry) bool { return e.Owner.UID != "" })
 	_, returned := r.ask(ctx, unfenced)
 	for _, e := range returned {
 		_, err := r.pool.do(context.WithoutCancel(ctx), e.Owner.Name, func(pl *plan) (Lease, error) {
-			// A write that would free it may still be on its way.
-			pl.force = pl.force || r.pool.doubt.covers(pl.version, nobody)
 			if now, held := pl.held[e.Addr]; !held {
 				pl.take(e.Addr, e.Owner)
 			} else if now.Owner.Name != e.Owner.Name {

@@ -159,7 +159,7 @@ func (r Range) validate() error {
 	}
 	r = r.withDefaults()
 	h := hosts(r.Subnet)
-	if first := r.Subnet.Addr(); first.Is4In6() || first.IsUnspecified() || h.To().IsMulticast() {
+	if first := r.Subnet.Addr(); first.IsUnspecified() || h.To().Is4In6() || h.To().IsMulticast() {
 		return fmt.Errorf("subnet %s has unspecified, multicast or IPv4-mapped addresses", r.Subnet)
 	}
 	for _, bound := range []netip.Addr{r.Start, r.End} {

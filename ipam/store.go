@@ -2,6 +2,7 @@ package ipam
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -24,6 +25,15 @@ type Store interface {
 	Commit(ctx context.Context, version string, change Change) (string, error)
 }
 
+// noStore stands in for a nil Store or Pool, and fails every call.
+type noStore struct{}
+
+var errNoStore = fmt.Errorf("%w: the pool or its store is nil", ErrInvalid)
+
+func (noStore) Info() StoreInfo                                        { return StoreInfo{Name: "<nil>", UIDs: true, Times: true} }
+func (noStore) Load(context.Context, string) (State, error)            { return State{}, errNoStore }
+func (noStore) Commit(context.Context, string, Change) (string, error) { return "", errNoStore }
+
 // StoreInfo names a store and says what it can record.
 type StoreInfo struct {
 	Name  string
@@ -41,6 +51,8 @@ type Entry struct {
 func (e Entry) equal(o Entry) bool {
 	return e.Addr == o.Addr && e.Owner == o.Owner && e.Since.Equal(o.Since)
 }
+
+func compareAddrs(a, b Entry) int { return a.Addr.Compare(b.Addr) }
 
 // State is a pool at one version. Its lists are in any order, and the caller's to keep.
 type State struct {

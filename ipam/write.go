@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -30,7 +29,10 @@ func (d *doubt) add(version, owner string) {
 	d.owners[owner] = true
 }
 
-func (d *doubt) covers(version, owner string) bool { return d.version == version && d.owners[owner] }
+// covers holds for every owner after a write by Reclaim, which may free anyone's address.
+func (d *doubt) covers(version, owner string) bool {
+	return d.version == version && (d.owners[owner] || d.owners[nobody])
+}
 
 // write tries to answer a batch with one commit, and returns the calls to try again.
 func (p *Pool) write(ctx context.Context, batch []*call, shed shedding) []*call {
@@ -95,14 +97,22 @@ func (p *Pool) refresh(ctx context.Context, x *index) (*index, error) {
 // decide plans the calls whose callers still wait, and returns those.
 func (p *Pool) decide(x *index, batch []*call) (*plan, []*call) {
 	pl := p.newPlan(x)
-	batch = slices.DeleteFunc(batch, func(c *call) bool { return c.ctx.Err() != nil })
+	waiting := batch[:0]
 	for _, c := range batch {
+		// Set first: a caller who gives up from here on is too late to be left out of the write.
+		sent := c.sent.Swap(true)
+		if c.ctx.Err() != nil {
+			c.sent.Store(sent)
+			continue
+		}
 		touched, added := len(pl.touched), pl.added
 		c.lease, c.err = c.decide(pl)
 		c.wrote, c.grew = len(pl.touched) > touched, pl.added > added
+		c.sent.Store(sent || c.wrote)
 		pl.force = pl.force || p.doubt.covers(x.version, c.owner)
+		waiting = append(waiting, c)
 	}
-	return pl, batch
+	return pl, waiting
 }
 
 func (p *Pool) commit(ctx context.Context, pl *plan, batch []*call) error {

@@ -87,6 +87,44 @@ func TestCancellation(t *testing.T) {
 	}
 }
 
+// A watchedContext lets a test act while the writer plans the call that it belongs to.
+type watchedContext struct {
+	context.Context
+	onErr func()
+}
+
+func (c watchedContext) Err() error {
+	c.onErr()
+	return c.Context.Err()
+}
+
+func TestCancellationBetweenPlanAndWriteIsAnUnknownOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t, hosts(2, 9))
+		var wg sync.WaitGroup
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		// The memory store itself, for which the writer is handed the caller's own context.
+		p := ipam.NewPool(s.MemoryStore, ipam.Options{})
+		queue := func(ctx context.Context, name string, err *error) {
+			wg.Go(func() { _, *err = p.Reserve(ctx, named(name)) })
+			synctest.Wait()
+		}
+		var first, hasty, last error
+		queue(watchedContext{t.Context(), func() { time.Sleep(time.Second) }}, "first", &first)
+		queue(ctx, "hasty", &hasty)
+		queue(watchedContext{t.Context(), func() {
+			cancel()
+			time.Sleep(time.Second)
+		}}, "last", &last)
+		wg.Wait()
+		check(t, errors.Join(first, last))
+		equal(t, "held", names(s.state().Held), "first hasty last")
+		equal(t, "unknown outcome", errors.Is(hasty, ipam.ErrUnknownOutcome), true)
+		time.Sleep(time.Second)
+	})
+}
+
 func TestHungStoreTimesOutAndThePoolRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, hosts(2, 9))
