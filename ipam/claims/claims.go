@@ -51,6 +51,8 @@ type Client struct {
 func New(client dynamic.Interface, config Config) (*Client, error) {
 	complete := func(p PoolRef) bool { return p.APIGroup != "" && p.Kind != "" && p.Name != "" }
 	switch {
+	case client == nil:
+		return nil, fmt.Errorf("%w: the client is nil", ipam.ErrInvalid)
 	case !complete(config.Pool), config.IPv6Pool != PoolRef{} && !complete(config.IPv6Pool):
 		return nil, fmt.Errorf("%w: a pool reference needs an API group, a kind and a name", ipam.ErrInvalid)
 	case config.OwnerKind.Kind == "" || config.OwnerKind.Version == "":
@@ -173,7 +175,7 @@ func (c *Client) resource(name string, m machine) dynamic.ResourceInterface {
 func get[T claim | address](ctx context.Context, client dynamic.ResourceInterface, name string) (out T, found bool, err error) {
 	object, err := client.Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case kubestore.Absent(err):
+	case kubestore.Absent(err, name):
 		return out, false, nil
 	case apierrors.IsNotFound(err):
 		return out, false, fmt.Errorf("is Cluster API installed, and does it serve Config.Version? %w", err)

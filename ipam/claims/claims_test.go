@@ -263,10 +263,12 @@ func TestBadInputMakesNoRequest(t *testing.T) {
 	} {
 		bad := config
 		spoil(&bad)
-		_, err := claims.New(nil, bad)
+		_, err := claims.New(&dynamic.DynamicClient{}, bad)
 		is(t, err, ipam.ReasonInvalid)
 	}
-	client, err := claims.New(nil, config)
+	_, err := claims.New(nil, config)
+	is(t, err, ipam.ReasonInvalid)
+	client, err := claims.New(&dynamic.DynamicClient{}, config)
 	check(t, err)
 	for _, req := range []ipam.Request{
 		{}, {Owner: ipam.Owner{Name: "no-namespace"}}, machine("a/b"),

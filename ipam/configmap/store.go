@@ -29,6 +29,9 @@ func NewStore(client corev1client.ConfigMapsGetter, namespace, name string) (*St
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, fmt.Errorf("%w: %q and %q are not the namespace and name of a ConfigMap", ipam.ErrInvalid, namespace, name)
 	}
+	if client == nil {
+		return nil, fmt.Errorf("%w: the client is nil", ipam.ErrInvalid)
+	}
 	return &Store{client: client.ConfigMaps(namespace), namespace: namespace, name: name}, nil
 }
 
@@ -53,7 +56,7 @@ func (s *Store) Info() ipam.StoreInfo {
 func (s *Store) get(ctx context.Context) (*corev1.ConfigMap, error) {
 	cm, err := s.client.Get(ctx, s.name, metav1.GetOptions{})
 	if err != nil {
-		return nil, kubestore.ReadError(err)
+		return nil, kubestore.ReadError(err, s.name)
 	}
 	s.latest.Set(cm)
 	return cm, nil
@@ -113,7 +116,7 @@ func (s *Store) update(ctx context.Context, cm *corev1.ConfigMap) (version strin
 	}
 	cm, err = s.client.Update(ctx, cm, metav1.UpdateOptions{FieldManager: kubestore.FieldManager})
 	if err != nil {
-		return "", kubestore.WriteError(err)
+		return "", kubestore.WriteError(err, s.name)
 	}
 	s.latest.Set(cm)
 	return cm.ResourceVersion, nil

@@ -27,6 +27,12 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+func TestANilClientIsRefused(t *testing.T) {
+	if _, err := configmap.NewStore(nil, "default", "p"); ipam.Reason(err) != ipam.ReasonInvalid {
+		t.Errorf("got %v, want ErrInvalid", err)
+	}
+}
+
 type cluster struct{ *apiserver.Server }
 
 func TestOnAPIServer(t *testing.T) {

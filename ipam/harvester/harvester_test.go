@@ -169,7 +169,9 @@ func hosts(from, to byte) ipam.Spec {
 
 func TestBadReferencesAreRefused(t *testing.T) {
 	for _, ref := range []string{"", "ns/", "a/b/c", "..", "Pool", "p?watch=1"} {
-		_, err := harvester.NewStore(nil, ref)
+		_, err := harvester.NewStore(&dynamic.DynamicClient{}, ref)
 		equal(t, ref, ipam.Reason(err), ipam.ReasonInvalid)
 	}
+	_, err := harvester.NewStore(nil, "p")
+	equal(t, "no client", ipam.Reason(err), ipam.ReasonInvalid)
 }

@@ -19,6 +19,7 @@ const createdLabel = "ipam.providerkit/created"
 // Ensure creates the pool from spec, or adds the addresses of spec that it lacks. It removes none.
 //
 // An IPPool has no exclusions, so ranges are written with the excluded addresses cut out.
+// Excluding an address that the pool already has fails with [ipam.ErrUnsupported].
 // A range with no gateway gets Harvester's default, the first host of its subnet.
 func (s *Store) Ensure(ctx context.Context, spec ipam.Spec) error {
 	err := kubestore.Retry(ctx, func() error {
@@ -57,7 +58,7 @@ func (s *Store) create(ctx context.Context, spec ipam.Spec) error {
 		return err
 	}
 	_, err = s.client.Create(ctx, object, metav1.CreateOptions{FieldManager: kubestore.FieldManager})
-	return kubestore.WriteError(err)
+	return kubestore.WriteError(err, s.name)
 }
 
 func (s *Store) extend(ctx context.Context, object *unstructured.Unstructured, spec ipam.Spec) error {
@@ -71,6 +72,9 @@ func (s *Store) extend(ctx context.Context, object *unstructured.Unstructured, s
 	}
 	if have := state.Spec.Network; have != "" && spec.Network != "" && have != spec.Network {
 		return fmt.Errorf("%w: it is for network %q, not %q", ipam.ErrNoMatch, have, spec.Network)
+	}
+	if err := checkExclusions(state.Spec, spec); err != nil {
+		return err
 	}
 	ranges, err := missing(state.Spec, spec)
 	if err != nil || len(ranges) == 0 {
@@ -90,7 +94,7 @@ func (s *Store) extend(ctx context.Context, object *unstructured.Unstructured, s
 		p.Spec.Ranges = append(p.Spec.Ranges, r)
 	}
 	_, err = s.patch(ctx, p)
-	return kubestore.WriteError(err)
+	return kubestore.WriteError(err, s.name)
 }
 
 // DeleteIfEmpty deletes the pool if [Store.Ensure] created it and nobody holds an address.
@@ -109,7 +113,7 @@ func (s *Store) DeleteIfEmpty(ctx context.Context) (deleted bool, err error) {
 			Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())},
 		})
 		deleted = err == nil
-		return kubestore.WriteError(err)
+		return kubestore.WriteError(err, s.name)
 	})
 	if errors.Is(err, ipam.ErrPoolNotFound) {
 		return true, nil

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"go4.org/netipx"
 
+	"github.com/providerkit/providerkit/internal/iprange"
 	"github.com/providerkit/providerkit/ipam"
 )
 
@@ -81,8 +83,12 @@ func format(r ipam.Range) (poolRange, error) {
 		return a.String()
 	}
 	text := poolRange{Subnet: r.Subnet.String(), Start: explicit(r.Start), End: explicit(r.End), Gateway: explicit(r.Gateway)}
-	if back, err := text.parse(); err != nil || back.Gateway != r.Gateway {
+	back, err := text.parse()
+	if err != nil || back.Gateway != r.Gateway {
 		return poolRange{}, fmt.Errorf("%w: an IPPool cannot record gateway %s for subnet %s", ipam.ErrUnsupported, r.Gateway, r.Subnet)
+	}
+	if flat, _ := (ipam.Spec{Ranges: []ipam.Range{back}}).Flatten(); !slices.Equal(flat, []ipam.Range{r}) {
+		return poolRange{}, fmt.Errorf("%w: an IPPool cannot record the range %s-%s of subnet %s; exclude it", ipam.ErrUnsupported, r.Start, r.End, r.Subnet)
 	}
 	return text, nil
 }
@@ -110,4 +116,21 @@ func missing(have, want ipam.Spec) ([]poolRange, error) {
 		}
 	}
 	return ranges, nil
+}
+
+// checkExclusions fails if have gives out an address that want excludes.
+func checkExclusions(have, want ipam.Spec) error {
+	flat, _ := have.Flatten() // an invalid pool gives out nothing
+	for _, text := range want.Exclude {
+		excluded, err := iprange.Parse(text)
+		if err != nil {
+			return fmt.Errorf("%w: exclusion %w", ipam.ErrInvalid, err)
+		}
+		for _, r := range flat {
+			if excluded.Overlaps(netipx.IPRangeFrom(r.Start, r.End)) {
+				return fmt.Errorf("%w: exclusion %q lies in %s-%s, which the pool has already; cut it out of spec.ranges", ipam.ErrUnsupported, text, r.Start, r.End)
+			}
+		}
+	}
+	return nil
 }

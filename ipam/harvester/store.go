@@ -37,6 +37,9 @@ func NewStore(client dynamic.Interface, ref string) (*Store, error) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, fmt.Errorf("%w: pool reference %q is not a name or namespace/name", ipam.ErrInvalid, ref)
 	}
+	if client == nil {
+		return nil, fmt.Errorf("%w: the client is nil", ipam.ErrInvalid)
+	}
 	return &Store{client: client.Resource(resource), name: name}, nil
 }
 
@@ -61,11 +64,11 @@ func (s *Store) Info() ipam.StoreInfo { return ipam.StoreInfo{Name: s.name} }
 
 func (s *Store) get(ctx context.Context) (*unstructured.Unstructured, error) {
 	object, err := s.client.Get(ctx, s.name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) && !kubestore.Absent(err) {
+	if apierrors.IsNotFound(err) && !kubestore.Absent(err, s.name) {
 		return nil, fmt.Errorf("the server does not serve IPPools; is this the Harvester cluster? %w", err)
 	}
 	if err != nil {
-		return nil, kubestore.ReadError(err)
+		return nil, kubestore.ReadError(err, s.name)
 	}
 	s.latest.Set(object)
 	return object, nil
@@ -106,7 +109,7 @@ func (s *Store) Commit(ctx context.Context, version string, change ipam.Change) 
 		p.Metadata.Annotations = map[string]string{kubestore.FenceAnnotation: version}
 		next, err = s.patch(ctx, p)
 	}
-	return next, kubestore.WriteError(err)
+	return next, kubestore.WriteError(err, s.name)
 }
 
 func (s *Store) patch(ctx context.Context, p patch) (version string, err error) {

@@ -223,6 +223,25 @@ func TestA404ForTheRouteReleasesNothing(t *testing.T) {
 	equal(t, "pools", len(stores), 0)
 }
 
+func TestA404AboutSomethingElseReleasesNothing(t *testing.T) {
+	for details, want := range map[string]string{
+		`null`: ipam.ReasonFailed,
+		`{}`:   ipam.ReasonFailed,
+		`{"name": "c-m-1", "group": "management.cattle.io", "kind": "clusters"}`:    ipam.ReasonFailed,
+		`{"name": "p", "group": "loadbalancer.harvesterhci.io", "kind": "ippools"}`: ipam.Reason(nil),
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusNotFound)
+			_, _ = fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404, "details": %s}`, details)
+		}))
+		t.Cleanup(server.Close)
+		store, err := harvester.NewStore(dynamic.NewForConfigOrDie(&rest.Config{Host: server.URL}), "p")
+		check(t, err)
+		equal(t, details, ipam.Reason(ipam.NewPool(store, ipam.Options{}).Release(t.Context(), ipam.Owner{Name: "ns/a"})), want)
+	}
+}
+
 func (c *cluster) leastPrivilege(t *testing.T) {
 	name, config := c.create(t, plainSpec), rest.CopyConfig(c.Config)
 	config.Impersonate.UserName = "provider"
@@ -268,6 +287,19 @@ func (c *cluster) ensure(t *testing.T) {
 	}
 	equal(t, "spec", c.field(t, name, "spec"), `{"ranges":[`+part(10, 14)+","+part(16, 20)+","+part(21, 25)+`],"selector":{"network":"default/vlan7"}}`)
 	equal(t, "status", c.field(t, name, "status"), `{"allocated":{"192.0.2.10":"ns/a"},"available":14,"lastAllocated":"192.0.2.10","total":15}`)
+
+	check(t, store.Ensure(t.Context(), spec))
+	late := hosts(10, 30)
+	late.Exclude = []string{"192.0.2.15", "192.0.2.12"}
+	equal(t, "excluding what it has", errors.Is(store.Ensure(t.Context(), late), ipam.ErrUnsupported), true)
+
+	// A start at the subnet's last address can only be left out, which would mean the whole subnet.
+	top := ipam.Spec{Ranges: []ipam.Range{{Subnet: netip.MustParsePrefix("2001:db8::/120"), Start: netip.MustParseAddr("2001:db8::ff")}}}
+	equal(t, "the last address alone", errors.Is(c.store(t, c.newName()).Ensure(t.Context(), top), ipam.ErrUnsupported), true)
+	for _, subnet := range []string{"192.0.2.0/24", "192.0.2.8/31", "192.0.2.9/32", "2001:db8::/64", "2001:db8::9/128"} {
+		whole := ipam.Spec{Ranges: []ipam.Range{{Subnet: netip.MustParsePrefix(subnet)}}}
+		equal(t, subnet, c.store(t, c.newName()).Ensure(t.Context(), whole), nil)
+	}
 
 	spec.Network = "default/vlan8"
 	equal(t, "another network", ipam.Reason(store.Ensure(t.Context(), spec)), ipam.ReasonNoMatch)
@@ -332,5 +364,5 @@ func (c *cluster) fullPool(t *testing.T) {
 	// Where etcd's limit comes first, its refusal is a bare HTTP 500.
 	body := fmt.Sprintf(`{"spec": {"description": %q}}`, strings.Repeat("x", 400_000))
 	_, err := c.pools.Patch(t.Context(), name, "application/merge-patch+json", []byte(body), metav1.PatchOptions{})
-	equal(t, fmt.Sprint(err), ipam.Reason(kubestore.WriteError(err)), ipam.ReasonStoreFull)
+	equal(t, fmt.Sprint(err), ipam.Reason(kubestore.WriteError(err, name)), ipam.ReasonStoreFull)
 }

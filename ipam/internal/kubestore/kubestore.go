@@ -3,6 +3,7 @@ package kubestore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -20,22 +21,26 @@ const (
 	FenceAnnotation = "ipam.providerkit/fence"
 )
 
-// Absent reports whether the API server itself said that the object does not exist.
-// A 404 for a route, or from a proxy, says nothing of the kind.
-func Absent(err error) bool {
-	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+// Absent reports whether the API server itself said that the named object does not exist.
+// A 404 for a route, or about something that a proxy or webhook needs, says nothing of the kind.
+func Absent(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	return status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
 }
 
-// ReadError translates the error of a read.
-func ReadError(err error) error {
-	if Absent(err) {
+// ReadError translates the error of a read of the named pool.
+func ReadError(err error, name string) error {
+	if Absent(err, name) {
 		return fmt.Errorf("%w: %w", ipam.ErrPoolNotFound, err)
 	}
 	return err
 }
 
-// WriteError translates the error of a write. What it leaves alone is of unknown outcome.
-func WriteError(err error) error {
+// WriteError translates the error of a write to the named pool. What it leaves alone is of unknown outcome.
+func WriteError(err error, name string) error {
 	switch {
 	case err == nil:
 		return nil
@@ -46,7 +51,7 @@ func WriteError(err error) error {
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return fmt.Errorf("%w: %w", ipam.ErrRefused, err)
 	}
-	return ReadError(err)
+	return ReadError(err, name)
 }
 
 // tooLarge also knows the refusals of etcd and its client, which arrive as a bare HTTP 500.
