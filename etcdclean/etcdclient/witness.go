@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	metricsPort = "2381"   // kubeadm's and RKE2's, in plain HTTP
+	metricsPort = "2381"   // kubeadm and RKE2 serve it on loopback, in plain HTTP
 	maxMetrics  = 16 << 20 // bytes
 	// listenFor spans two of RKE2's heartbeats, and ten of kubeadm's.
 	listenFor = time.Second

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ type Config struct {
 	Namespace string // of the etcd pods; the default is kube-system
 	Selector  string // the default is component=etcd,tier=control-plane
 	Container string // the default is etcd
-	Endpoint  string // where a pod reaches its own member; the default is https://127.0.0.1:2379
+	Endpoint  string // where a pod reaches its own member; the default is port 2379 on the loopback address of the pod's families
 
 	CAFile, CertFile, KeyFile string // paths in the container
 }
@@ -59,7 +60,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		pods:      pods,
 		container: cmp.Or(config.Container, "etcd"),
-		endpoint:  cmp.Or(config.Endpoint, "https://127.0.0.1:2379"),
+		endpoint:  config.Endpoint,
 		tlsFlags: []string{
 			"--cacert=" + cmp.Or(config.CAFile, dir+ca+".crt"),
 			"--cert=" + cmp.Or(config.CertFile, dir+pair+".crt"),
@@ -77,6 +78,21 @@ type route struct {
 
 func (r route) String() string { return fmt.Sprintf("%s to %s", r.pod, r.endpoint) }
 
+// local returns the routes from pods to their own members. etcd listens on one loopback address only,
+// which in an IPv6 cluster is ::1.
+func (c *Client) local(pods []reach.Pod) (routes []route) {
+	for _, pod := range pods {
+		if c.endpoint != "" {
+			routes = append(routes, route{pod: pod, endpoint: c.endpoint})
+			continue
+		}
+		for _, host := range pod.Loopbacks() {
+			routes = append(routes, route{pod: pod, endpoint: "https://" + net.JoinHostPort(host, "2379")})
+		}
+	}
+	return routes
+}
+
 // find returns a route on which m itself answers.
 func (c *Client) find(ctx context.Context, m etcdclean.Member) (route, error) {
 	pods, err := c.pods.List(ctx)
@@ -84,10 +100,7 @@ func (c *Client) find(ctx context.Context, m etcdclean.Member) (route, error) {
 		return route{}, err
 	}
 	own, others := reach.Split(pods, func(p reach.Pod) bool { return p.MayRun(m) })
-	var routes []route
-	for _, pod := range own {
-		routes = append(routes, route{pod: pod, endpoint: c.endpoint})
-	}
+	routes := c.local(own)
 	for _, pod := range others {
 		for _, endpoint := range m.ClientURLs {
 			routes = append(routes, route{pod: pod, endpoint: endpoint})
@@ -116,8 +129,7 @@ func (c *Client) Members(ctx context.Context) ([]etcdclean.Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reach.First(ctx, pods, func(ctx context.Context, pod reach.Pod) ([]etcdclean.Member, error) {
-		r := route{pod: pod, endpoint: c.endpoint}
+	return reach.First(ctx, c.local(pods), func(ctx context.Context, r route) ([]etcdclean.Member, error) {
 		// etcdctl 3.6 needs this flag to answer without quorum, and older ones do not know it.
 		members, err := c.members(ctx, r, "--consistency=s")
 		if err != nil && strings.Contains(err.Error(), "unknown flag") {

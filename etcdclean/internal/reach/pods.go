@@ -68,6 +68,22 @@ func (p Pod) MayRun(m etcdclean.Member) bool {
 		})
 }
 
+// Loopbacks returns the loopback address of each family that the pod has, its primary one first.
+func (p Pod) Loopbacks() []string {
+	var hosts []string
+	for _, ip := range p.ips {
+		if strings.Contains(ip, ":") {
+			hosts = append(hosts, "::1")
+		} else {
+			hosts = append(hosts, "127.0.0.1")
+		}
+	}
+	if len(hosts) == 0 {
+		return []string{"127.0.0.1", "::1"}
+	}
+	return hosts
+}
+
 // List returns at least one pod, the ready ones first. Readiness lags, so the others are worth a try.
 func (p *Pods) List(ctx context.Context) ([]Pod, error) {
 	list, err := p.client.Pods(p.namespace).List(ctx, metav1.ListOptions{LabelSelector: p.selector})
