@@ -1,7 +1,6 @@
 package kubevirt
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/rest"
 
 	"github.com/providerkit/providerkit/internal/iprange"
@@ -33,9 +31,10 @@ type LoadOptions struct {
 	DisableVMIController                 bool     // --disable-vmi-controller
 }
 
-// ErrInstancesDisabled means that a KubeVirt config file sets instancesV2.enabled to false.
+// ErrInstancesDisabled means that a KubeVirt config file sets instancesV2.enabled to false, or
+// has that key or its section with nothing in it, which KubeVirt's CCM reads the same way.
 // A CCM that also serves load balancers should then carry on without a driver.
-var ErrInstancesDisabled = errors.New("instancesV2.enabled is false, so this file asks for no Nodes to be managed")
+var ErrInstancesDisabled = errors.New("instancesV2.enabled is false or empty, so this file asks for no Nodes to be managed")
 
 // LoadHarvesterConfig reads the cloud-config of Harvester's CCM, which is a kubeconfig for the host cluster.
 // The driver reads the file again before each request, so rotated credentials need no restart.
@@ -94,12 +93,6 @@ func parseCIDRs(list string) ([]netip.Prefix, error) {
 	return cidrs, nil
 }
 
-// kubeVirtFile is the part of KubeVirt's cloud-config that is not about load balancers.
-type kubeVirtFile struct {
-	kubeconfig, namespace string
-	enabled, topology     bool
-}
-
 // LoadKubeVirtConfig reads the cloud-config of KubeVirt's CCM, and the kubeconfig that it names.
 // The driver reads the kubeconfig again before each request, so rotated credentials need no restart.
 // If the file names none, the host cluster is the one that the process runs in.
@@ -131,52 +124,6 @@ func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return cfg, nil
-}
-
-// isInline tells a kubeconfig's text from its path, which an error would quote.
-func isInline(value string) bool {
-	return strings.Contains(value, "\n") || strings.HasPrefix(value, "{")
-}
-
-func readKubeVirtFile(path string) (kubeVirtFile, error) {
-	data, err := textfile.ReadFile(path)
-	if err != nil {
-		return kubeVirtFile{}, err
-	}
-	// Decoded key by key, so that an error can name the key and leave out the value.
-	var keys struct {
-		Kubeconfig  yaml.Node `yaml:"kubeconfig"`
-		Namespace   yaml.Node `yaml:"namespace"`
-		InstancesV2 struct {
-			Enabled  yaml.Node `yaml:"enabled"`
-			Topology yaml.Node `yaml:"zoneAndRegionEnabled"`
-		} `yaml:"instancesV2"`
-	}
-	if err := yaml.Unmarshal(data, &keys); err != nil {
-		return kubeVirtFile{}, fmt.Errorf("%s: want YAML with the keys kubeconfig, namespace and the section instancesV2: %s", path, safeCause(err))
-	}
-	file := kubeVirtFile{enabled: true, topology: true}
-	err = cmp.Or(
-		decodeKey(keys.Kubeconfig, &file.kubeconfig, "kubeconfig", "a path"),
-		decodeKey(keys.Namespace, &file.namespace, "namespace", "a name"),
-		decodeKey(keys.InstancesV2.Enabled, &file.enabled, "instancesV2.enabled", "true or false"),
-		decodeKey(keys.InstancesV2.Topology, &file.topology, "instancesV2.zoneAndRegionEnabled", "true or false"),
-	)
-	file.kubeconfig, file.namespace = strings.TrimSpace(file.kubeconfig), strings.TrimSpace(file.namespace)
-	if err == nil && file.namespace != "" {
-		err = checkNamespace(file.namespace)
-	}
-	if err != nil {
-		return kubeVirtFile{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return file, nil
-}
-
-func decodeKey[T string | bool](node yaml.Node, into *T, key, want string) error {
-	if !node.IsZero() && node.Decode(into) != nil {
-		return fmt.Errorf("line %d: %s must be %s", node.Line, key, want)
-	}
-	return nil
 }
 
 // inCluster is rest.InClusterConfig over a given environment. The transport reads the token again each minute.

@@ -1,6 +1,7 @@
 package kubevirt_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"os"
 	"path/filepath"
@@ -45,7 +46,10 @@ func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
 		{"clean", harvester, kubeconfig, "guests", false},
 		{"Windows", harvester, windows(kubeconfig), "guests", false},
 		{"no namespace", harvester, strings.Replace(kubeconfig, ", namespace: guests", "", 1), "default", false},
-		{"load balancer keys", plain, windows(named + "loadBalancer:\n  enabled: false\ninfraLabels: {a: b}\ninstancesV2:\n"), "guests", false},
+		{"load balancer keys", plain, windows(named + "loadBalancer:\n  enabled: false\ninfraLabels: {a: b}\ninstancesV2: {}\n"), "guests", false},
+		{"repeated keys", plain, named + "namespace: a\ninstancesV2: {zoneAndRegionEnabled: false}\nnamespace: b\ninstancesV2: {enabled: no, enabled: yes}\n", "b", true},
+		{"a key with no value", plain, named + "instancesV2:\n  zoneAndRegionEnabled:\n", "guests", true},
+		{"anchors", plain, named + "x: &off {zoneAndRegionEnabled: false}\n<<: {namespace: c, instancesV2: *off}\n", "c", true},
 		{"own namespace, no zones", plain, named + "namespace: other\ninstancesV2: {zoneAndRegionEnabled: no}\n", "other", true},
 		{"inline kubeconfig", plain, "kubeconfig: |\n  " + strings.ReplaceAll(kubeconfig, "\n", "\n  "), "guests", false},
 	} {
@@ -82,6 +86,7 @@ func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
 		{plain, "kubeconfig: |\n  users: hunter2\n  x: y\n", "not a valid kubeconfig"},
 		{plain, "kubeconfig: {token: hunter2}", "kubeconfig must be a path"},
 		{plain, "instancesV2:\n  enabled: maybe", "line 2: instancesV2.enabled must be true or false"},
+		{plain, "instancesV2: hunter2", "line 1: instancesV2 must be a section"},
 		{plain, "namespace: a/b", "namespace"},
 	} {
 		path := write(t, c.text)
@@ -107,8 +112,18 @@ func TestBadFlagsAreNamed(t *testing.T) {
 }
 
 func TestKubeVirtFileThatTurnsInstancesOff(t *testing.T) {
-	if _, err := load(plain, write(t, "instancesV2: {enabled: false}")); !errors.Is(err, kubevirt.ErrInstancesDisabled) {
-		t.Errorf("got %v", err)
+	for _, text := range []string{"instancesV2: {enabled: false}", "instancesV2:\n  enabled:\n", "instancesV2:\n  # enabled: true\n"} {
+		if _, err := load(plain, write(t, text)); !errors.Is(err, kubevirt.ErrInstancesDisabled) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestKubeconfigPastedInBase64IsNotQuoted(t *testing.T) {
+	encoded := base64.StdEncoding.EncodeToString([]byte(kubeconfig))
+	_, err := load(plain, write(t, "kubeconfig: "+encoded))
+	if wantError(t, err, "not a valid kubeconfig"); err != nil && strings.Contains(err.Error(), encoded[len(encoded)-40:]) {
+		t.Errorf("the error holds the token: %v", err)
 	}
 }
 
