@@ -126,6 +126,33 @@ func TestVMIThatOutlivesItsVMKeepsTheNode(t *testing.T) {
 	})
 }
 
+func TestVMIThatOutlivesItsVMKeepsTheNodeDespiteASuccessor(t *testing.T) {
+	s := newServer(t, harvester)
+	n := add(t, s, kubevirttest.VM{Name: "worker"})
+	vms := dynamic.NewForConfigOrDie(s.Admin()).Resource(virtv1.GroupVersion.WithResource("virtualmachines")).Namespace(s.Namespace())
+	vm, err := vms.Get(t.Context(), n.Name, metav1.GetOptions{})
+	must(t, err)
+	must(t, vms.Delete(t.Context(), n.Name, metav1.DeleteOptions{}))
+	vm.SetResourceVersion("")
+	_, err = vms.Create(t.Context(), vm, metav1.CreateOptions{})
+	must(t, err)
+
+	inv := newInventory(t, s.Config())
+	wantUnknown(t, inv, n, "its VMI is still there")
+	must(t, s.StopVM(n.Name))
+	wantAbsent(t, inv, n)
+}
+
+func TestKubeVirtIDThatMisnamesTheNodesVMIsUnknown(t *testing.T) {
+	s := newServer(t, plain)
+	n := add(t, s, kubevirttest.VM{Name: "pool-abcde", Edit: func(vmi *virtv1.VirtualMachineInstance) { vmi.Spec.Hostname = "worker" }})
+	n.Name, n.ProviderID = "worker", "kubevirt://worker"
+	inv := newInventory(t, s.Config())
+	wantUnknown(t, inv, n, "pool-abcde")
+	wantAbsent(t, inv, instances.Node{Name: n.Name, ProviderID: n.ProviderID})
+	wantAbsent(t, inv, instances.Node{Name: "other", ProviderID: "kubevirt://other", SystemUUID: n.SystemUUID})
+}
+
 func TestOrphanedVMISpoilsHarvestersProof(t *testing.T) {
 	s := newServer(t, harvester)
 	n := add(t, s, kubevirttest.VM{Name: "orphan", Standalone: true})

@@ -66,18 +66,36 @@ func (d *Driver) findClaimed(ctx context.Context, all []*machine, q instances.Qu
 		}
 	}
 	switch {
-	case len(found) > 0 || !d.cfg.harvester():
+	case len(found) > 0:
 		return d.complete(ctx, found)
+	case !d.cfg.harvester():
+		return nil, doubtMistakenName(all, q)
 	case isUID(q.Key):
-		return nil, doubtMistakenUID(all, q.Key)
+		return nil, doubtUID(all, q.Key)
 	}
 	return nil, d.doubtHandSetID(ctx, all, q)
 }
 
-// doubtMistakenUID returns an error if a providerID holds one of a VM's other UUIDs in place of its UID.
-func doubtMistakenUID(all []*machine, key string) error {
+// doubtMistakenName returns an error if a kubevirt:// ID names no VM, and another is plainly the Node's.
+// A name or a UUID alone is not enough, since a replacement can inherit either.
+func doubtMistakenName(all []*machine, q instances.Query) error {
+	for _, m := range all {
+		if m.hasName(q.Name) && m.hasUUID(q.SystemUUID) {
+			return fmt.Errorf("%w: no VM is named %q, as the providerID says, but %q has the Node's name and system UUID; register the Node anew",
+				instances.ErrInconclusive, q.Key, m.Name())
+		}
+	}
+	return nil
+}
+
+// doubtUID returns an error if the guest of a VM that is gone still runs under its successor's name, or
+// if a providerID holds one of a VM's other UUIDs in place of its UID.
+func doubtUID(all []*machine, key string) error {
 	u, _ := providerid.ParseUUID(key)
 	for _, m := range all {
+		if string(m.Predecessor) == key {
+			return fmt.Errorf("%w: the VM %q has been replaced, but its VMI is still there", instances.ErrInconclusive, m.Name())
+		}
 		if m.hasUUID(u) || (m.VMI != nil && string(m.VMI.UID) == key) {
 			return fmt.Errorf("%w: the providerID holds the firmware UUID or VMI UID of %q, and not the VM's UID; register the Node anew",
 				instances.ErrInconclusive, m.Name())

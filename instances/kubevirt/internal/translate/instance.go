@@ -16,13 +16,15 @@ import (
 type Machine struct {
 	VM  *virtv1.VirtualMachine
 	VMI *virtv1.VirtualMachineInstance
+	// Predecessor is the UID of an earlier VM of the same name whose VMI is still there.
+	Predecessor types.UID
 }
 
 // Join pairs a VM with the VMI of its name, unless an earlier VM of that name left the VMI behind.
 func Join(vm *virtv1.VirtualMachine, vmi *virtv1.VirtualMachineInstance) Machine {
 	if vm != nil && vmi != nil {
 		if owner := ownerUID(vmi); owner != "" && owner != vm.UID {
-			vmi = nil
+			return Machine{VM: vm, Predecessor: owner}
 		}
 	}
 	return Machine{VM: vm, VMI: vmi}
