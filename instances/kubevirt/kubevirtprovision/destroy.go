@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +26,7 @@ func (p platform) destroy(ctx context.Context, vm *virtv1.VirtualMachine, owner 
 		if shared[part] {
 			continue
 		}
-		ours, err := p.take(ctx, part, owner)
+		ours, err := p.take(ctx, vm, part, owner)
 		if err != nil {
 			return err
 		}
@@ -45,10 +46,20 @@ func (p platform) listForRemoval(ctx context.Context, vm *virtv1.VirtualMachine,
 	ch.Metadata.Annotations = map[string]string{removedAnnotation: strings.Join(claims, ",")}
 	err := vms.patch(ctx, p.Config, vm, ch)
 	// Admission can refuse every change to a broken VM, which must still be deletable. The marks then suffice.
-	if vm.Annotations[removedAnnotation] == "" && (refused(err) || apierrors.IsInternalError(err)) {
+	if listsOnly(vm, claims) && (refused(err) || apierrors.IsInternalError(err)) {
 		return nil
 	}
 	return err
+}
+
+// listsOnly reports whether Harvester would delete no PVC with vm but these.
+func listsOnly(vm *virtv1.VirtualMachine, claims []string) bool {
+	for name := range strings.SplitSeq(vm.Annotations[removedAnnotation], ",") {
+		if name = strings.TrimSpace(name); name != "" && !slices.Contains(claims, name) {
+			return false
+		}
+	}
+	return true
 }
 
 // A part is a PVC or a Secret in the VMs' namespace.
@@ -63,7 +74,9 @@ func partsOf(vm *virtv1.VirtualMachine, owner string) []part {
 	spec, adopted := templateOf(vm), ownerOf(vm) == ""
 	claims, _ := claimTemplates(vm) // if they cannot be read, only PVCs that bear the mark go
 	for _, claim := range claims {
-		builtIn := slices.ContainsFunc(spec.Volumes, func(v virtv1.Volume) bool { return claimOf(v) == claim.Name && !hotplugged(v) })
+		// Harvester's UI writes a template for an existing volume too, so one alone does not show who made the PVC.
+		builtIn := strings.HasPrefix(claim.Name, vm.Name+"-") &&
+			slices.ContainsFunc(spec.Volumes, func(v virtv1.Volume) bool { return claimOf(v) == claim.Name && !hotplugged(v) })
 		if validName(claim.Name) && (ownerOf(&claim) == owner || (adopted && builtIn)) {
 			parts = append(parts, part{pvcs.kind, claim.Name})
 		}
@@ -87,14 +100,20 @@ func usedBy(all []*virtv1.VirtualMachine) map[part]bool {
 	return used
 }
 
-// take marks a part, unless it is another's.
-func (p platform) take(ctx context.Context, part part, owner string) (ours bool, err error) {
+// clockSkew allows for API servers whose clocks differ.
+const clockSkew = 10 * time.Second
+
+// take marks a part, unless it is another's, or is a PVC that was there before the VM.
+func (p platform) take(ctx context.Context, vm *virtv1.VirtualMachine, part part, owner string) (ours bool, err error) {
 	object, err := kindOf[metav1.PartialObjectMetadata]{part.kind}.get(ctx, p.Config, p.local(part.name))
 	if err != nil || object == nil {
 		return err == nil, err
 	}
 	if present := ownerOf(object); present != "" {
 		return present == owner, nil
+	}
+	if part.kind == pvcs.kind && vm.CreationTimestamp.Sub(object.CreationTimestamp.Time) > clockSkew {
+		return false, nil
 	}
 	var (
 		marks metav1.ObjectMeta

@@ -107,9 +107,10 @@ func (p platform) candidates(ctx context.Context, m provision.Machine, id identi
 	}
 	// The API cannot find an object by its UID.
 	if m.ProviderID != "" && !slices.ContainsFunc(found, identified) {
-		if found, err = vms.list(ctx, p.Config, p.Namespace, ""); err == nil && len(found) == 0 {
-			err = p.checkNamespace(ctx)
-		}
+		found, err = vms.list(ctx, p.Config, p.Namespace, "")
+	}
+	if err == nil && len(found) == 0 {
+		err = p.checkNamespace(ctx)
 	}
 	return slices.DeleteFunc(found, unrelated), err
 }

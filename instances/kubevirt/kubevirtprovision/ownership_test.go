@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,28 +68,48 @@ func (i interposed) Do(ctx context.Context, a provision.Action) error {
 	return i.Platform.Do(ctx, a)
 }
 
-// frozenVMs refuses each patch of a VM, as a webhook would.
-type frozenVMs struct{ dynamic.Interface }
+// withVMs is a client whose calls about VMs go through wrap.
+type withVMs struct {
+	dynamic.Interface
+	wrap func(dynamic.ResourceInterface) dynamic.ResourceInterface
+}
 
-type frozen struct {
+type wrappedVMs struct {
 	dynamic.NamespaceableResourceInterface
+	wrap func(dynamic.ResourceInterface) dynamic.ResourceInterface
 }
 
-type frozenIn struct{ dynamic.ResourceInterface }
-
-func (f frozenVMs) Resource(r schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
+func (w withVMs) Resource(r schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
 	if r == vms {
-		return frozen{f.Interface.Resource(r)}
+		return wrappedVMs{w.Interface.Resource(r), w.wrap}
 	}
-	return f.Interface.Resource(r)
+	return w.Interface.Resource(r)
 }
 
-func (f frozen) Namespace(name string) dynamic.ResourceInterface {
-	return frozenIn{f.NamespaceableResourceInterface.Namespace(name)}
+func (w wrappedVMs) Namespace(name string) dynamic.ResourceInterface {
+	return w.wrap(w.NamespaceableResourceInterface.Namespace(name))
 }
 
-func (frozenIn) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*unstructured.Unstructured, error) {
+// frozen refuses each patch, as a webhook would.
+type frozen struct{ dynamic.ResourceInterface }
+
+func freeze(r dynamic.ResourceInterface) dynamic.ResourceInterface { return frozen{r} }
+
+func (frozen) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*unstructured.Unstructured, error) {
 	return nil, apierrors.NewBadRequest("admission webhook denied the request")
+}
+
+// postdated says that an object was made an hour later than it was, which no write can bring about.
+type postdated struct{ dynamic.ResourceInterface }
+
+func postdate(r dynamic.ResourceInterface) dynamic.ResourceInterface { return postdated{r} }
+
+func (p postdated) Get(ctx context.Context, name string, opts metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
+	object, err := p.ResourceInterface.Get(ctx, name, opts)
+	if err == nil {
+		object.SetCreationTimestamp(metav1.NewTime(object.GetCreationTimestamp().Add(time.Hour)))
+	}
+	return object, err
 }
 
 var ownershipTests = map[string]func(*rig){
@@ -119,9 +140,33 @@ var ownershipTests = map[string]func(*rig){
 	},
 	"a VM that admission lets nobody change is still deleted": func(r *rig) {
 		r.adopt()
-		r.cfg.Client = frozenVMs{r.cfg.Client}
+		r.cfg.Client = withVMs{r.cfg.Client, freeze}
 		r.down()
 		r.wantLeft()
+	},
+	"such a VM waits only while it lists another's PVC for removal": func(r *rig) {
+		r.up()
+		r.cfg.Client = withVMs{r.cfg.Client, freeze}
+		const list = `{"metadata": {"annotations": {"harvesterhci.io/removedPersistentVolumeClaims": %q}}}`
+		r.patch(vms, "web", fmt.Sprintf(list, r.claimName(0)+", theirs"))
+		_, err := r.provisioner().Delete(r.t.Context(), r.machine)
+		r.equal(err != nil && r.vm().DeletionTimestamp == nil, true)
+		r.patch(vms, "web", fmt.Sprintf(list, r.claimName(0)))
+		r.down()
+		r.wantLeft()
+	},
+	"a volume that the UI attached to an adopted VM stays": func(r *rig) {
+		r.adopt()
+		r.attach("database", false)
+		r.down()
+		r.wantLeft("PersistentVolumeClaim database")
+	},
+	"a disk that is older than the adopted VM stays": func(r *rig) {
+		r.adopt()
+		claim := r.claimName(0)
+		r.cfg.Client = withVMs{r.cfg.Client, postdate}
+		r.down()
+		r.wantLeft("PersistentVolumeClaim " + claim)
 	},
 	"a disk that was added later outlives our VM": func(r *rig) {
 		r.spec.Disks = append(r.spec.Disks, kubevirtprovision.Disk{Size: size})
@@ -197,6 +242,7 @@ var ownershipTests = map[string]func(*rig){
 		id := r.up().ProviderID
 		for _, c := range []struct{ namespace, id, want string }{
 			{"mistyped", id, "mistyped"},
+			{"mistyped", "", "mistyped"},
 			{r.Namespace(), "vsphere://" + string(r.vm().UID), "not Harvester's"},
 		} {
 			r.cfg.Namespace, r.machine.ProviderID = c.namespace, c.id
