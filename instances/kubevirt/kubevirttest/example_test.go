@@ -10,7 +10,7 @@ import (
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
 )
 
-// This example needs kube-apiserver and etcd in $KUBEBUILDER_ASSETS, so go test only compiles it.
+// This example needs kube-apiserver and etcd in $KUBEBUILDER_ASSETS.
 func Example() {
 	server, err := kubevirttest.NewServer(kubevirttest.Options{})
 	if err != nil {
@@ -24,5 +24,13 @@ func Example() {
 	if err != nil {
 		log.Panic(err)
 	}
-	fmt.Println(driver.List(context.Background()))
+	defer driver.Close(context.Background())
+	vms, err := driver.List(context.Background())
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, vm := range vms {
+		fmt.Println(vm.Name, vm.Zone, vm.NICs[0].Addresses[0].IP)
+	}
+	// Output: worker-1 zone-a 192.0.2.10
 }
