@@ -145,7 +145,7 @@ func (c *client) connect(a access) (*conn, error) {
 		RetryMax:     3,
 		CheckRetry:   shouldRetry,
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
-		// The pacer adds Retry-After, for every request and not only this one.
+		// The pacer adds the pause that Prism asks for, for every request and not only this one.
 		Backoff: func(_, _ time.Duration, attempt int, _ *http.Response) time.Duration { return wait << attempt },
 	}
 	return s, nil
@@ -208,13 +208,13 @@ func (s *conn) send(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.cookies.SetCookies(s.root(), resp.Cookies())
+	s.keep(resp.Cookies())
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return nil, &url.Error{Op: r.method, URL: req.URL.String(), Err: err}
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, newAPIError(r.method+" "+req.URL.Path, resp.StatusCode, body)
+		return nil, newAPIError(r.method+" "+req.URL.Path, resp.StatusCode, body, cmp.Or(s.credentials.apiKey(), s.credentials.Password))
 	}
 	return body, nil
 }
@@ -233,6 +233,16 @@ func (s *conn) authorize(r *http.Request) {
 	}
 	if !hasSession(cookies) {
 		r.SetBasicAuth(s.credentials.Username, s.credentials.Password)
+	}
+}
+
+// keep stores cookies until Prism refuses them, which leads to one login. If they expired here instead,
+// every waiting request would carry the password, and an outdated one would lock the account.
+func (s *conn) keep(cookies []*http.Cookie) {
+	for _, c := range cookies {
+		if c.Value != "" {
+			s.cookies.SetCookies(s.root(), []*http.Cookie{{Name: c.Name, Value: c.Value, Quoted: c.Quoted}})
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package nutanix_test
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -46,6 +47,41 @@ func TestAPartialListIsAnError(t *testing.T) {
 		p.answer(test.part, http.StatusOK, test.body)
 		_, err := r.List(t.Context())
 		wantError(t, err, test.want)
+	}
+}
+
+func TestV3sTotalMayCountVMsThatItDoesNotList(t *testing.T) {
+	for name, test := range map[string]struct {
+		total, pageSize int
+		unlisted        func(i int) bool
+		want            int // 0 for an error
+	}{
+		"the last":             {10, 500, func(i int) bool { return i == 9 }, 9},
+		"some":                 {10, 500, func(i int) bool { return i == 3 || i == 8 }, 8},
+		"on each page":         {600, 500, func(i int) bool { return i%100 == 99 }, 594},
+		"none, in short pages": {10, 4, func(int) bool { return false }, 10},
+		"all":                  {10, 500, func(int) bool { return true }, 0},
+		"a whole page":         {600, 500, func(i int) bool { return i >= 500 }, 0},
+	} {
+		c, _ := offline(func(r *http.Request) *http.Response {
+			var q struct{ Offset int }
+			switch {
+			case !strings.Contains(r.URL.Path, "/v3/"):
+				return response(http.StatusNotFound, "")
+			case !strings.HasSuffix(r.URL.Path, "/vms/list") || json.NewDecoder(r.Body).Decode(&q) != nil:
+				return response(http.StatusOK, emptyListing)
+			}
+			var vms []string
+			for i := q.Offset; i < min(q.Offset+test.pageSize, test.total); i++ {
+				if !test.unlisted(i) {
+					vms = append(vms, fmt.Sprintf(`{"metadata":{"uuid":"%d"}}`, i))
+				}
+			}
+			return response(http.StatusOK, fmt.Sprintf(`{"metadata":{"total_matches":%d},"entities":[%s]}`, test.total, strings.Join(vms, ",")))
+		})
+		if vms, err := open(t, c).List(t.Context()); len(vms) != test.want || (err == nil) != (test.want > 0) {
+			t.Errorf("%s unlisted: got %d VMs, %v; want %d", name, len(vms), err, test.want)
+		}
 	}
 }
 
@@ -121,6 +157,24 @@ func TestRetryAfterHoldsEveryRequest(t *testing.T) {
 	})
 }
 
+func TestAThrottleWithoutRetryAfterHoldsForThePeriodOfTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, refused := time.Now(), 0
+		c, _ := offline(func(*http.Request) *http.Response {
+			resp := response(http.StatusOK, emptyListing)
+			resp.Header.Set("X-Api-Ratelimit-Refresh-Period-Seconds", "20")
+			if time.Since(start) < 20*time.Second {
+				resp.StatusCode = http.StatusTooManyRequests
+				refused++
+			}
+			return resp
+		})
+		if _, err := open(t, c).List(t.Context()); err != nil || refused != 1 || time.Since(start).Round(time.Second) != 20*time.Second {
+			t.Errorf("got %v after %v and %d refusals", err, time.Since(start), refused)
+		}
+	})
+}
+
 func TestTheServersRateLimitIsRiddenOut(t *testing.T) {
 	t.Parallel()
 	s := serveWith(t, nutanixtest.Options{VMReadsPerSecond: 1})
@@ -172,6 +226,68 @@ func TestACookieThatPrismRefusesIsGivenUp(t *testing.T) {
 		return nil
 	}
 	wantAbsent(t, open(t, c), gone)
+}
+
+func TestAnExpiredCookieCostsOneLoginHoweverManyCallsWait(t *testing.T) {
+	for _, accepted := range []string{"password", "changed in Prism first"} {
+		synctest.Test(t, func(t *testing.T) {
+			var logins atomic.Int32
+			const life = 15 * time.Minute
+			start := time.Now()
+			c, _ := offline(func(r *http.Request) *http.Response {
+				time.Sleep(time.Millisecond)
+				late := time.Since(start) > life
+				resp := response(http.StatusOK, emptyListing)
+				if _, password, basic := r.BasicAuth(); basic {
+					if logins.Add(1); late && password != accepted {
+						return response(http.StatusUnauthorized, "")
+					}
+					cookie := http.Cookie{Name: "NTNX_IGW_SESSION", Value: fmt.Sprint(late), Path: "/", Expires: time.Now().Add(life)}
+					resp.Header.Set("Set-Cookie", cookie.String())
+				} else if r.Header.Get("Cookie") != fmt.Sprint("NTNX_IGW_SESSION=", late) {
+					return response(http.StatusUnauthorized, "")
+				}
+				return resp
+			})
+			c.Credentials = func(context.Context) (nutanix.Credentials, error) {
+				return nutanix.Credentials{Username: "user", Password: "password"}, nil
+			}
+			r := open(t, c)
+			list := func() {
+				_, err := r.List(t.Context())
+				if wantOK := accepted == "password" || time.Since(start) < life; (err == nil) != wantOK {
+					t.Errorf("%s: got %v", accepted, err)
+				}
+			}
+			list()
+			// The second read renews what was negotiated, so that the next ones go straight to the VMs.
+			time.Sleep(life - time.Minute)
+			list()
+			time.Sleep(2 * time.Minute)
+			var wg sync.WaitGroup
+			for range 8 {
+				wg.Go(list)
+			}
+			wg.Wait()
+			if got := logins.Load() - 1; got != 1 {
+				t.Errorf("%s: the password was sent %d times", accepted, got)
+			}
+		})
+	}
+}
+
+func TestErrorsQuoteNoSecret(t *testing.T) {
+	for _, credentials := range []nutanix.Credentials{{Username: "user", Password: "hunter2"}, {APIKey: "hunter2"}} {
+		for _, status := range []int{400, 401, 403, 500} {
+			c, _ := offline(func(*http.Request) *http.Response {
+				return response(status, `{"message_list":[{"reason":"REFUSED","message":"hunter2 is disabled"}]}`)
+			})
+			c.Credentials = func(context.Context) (nutanix.Credentials, error) { return credentials, nil }
+			if _, err := open(t, c).List(t.Context()); err == nil || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("got %v", err)
+			}
+		}
+	}
 }
 
 func TestRedirectsCarryNoCredentialsAway(t *testing.T) {

@@ -126,3 +126,23 @@ func TestAKnownNodeCostsOneRequest(t *testing.T) {
 		t.Errorf("got %q", seen)
 	}
 }
+
+// Nutanix's CCM reads no cluster for such a VM, so its role may not allow it.
+func TestAVMWithItsOwnCategoriesNeedsNoCluster(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	own := add(t, s, nutanixtest.VM{Name: "own", Categories: map[string][]string{"region": {"west"}, "zone": {"a"}}})
+	half := add(t, s, nutanixtest.VM{Name: "half", Categories: map[string][]string{"zone": {"a"}}})
+	c, p := behindProxy(t, s)
+	c.Categories = &nutanix.TopologyCategories{Region: "region", Zone: "zone"}
+	p.answer("/config/clusters", http.StatusForbidden, "")
+	r := open(t, c)
+	if in := r.describe(unclaimed(own)).Instance; in.Region != "west" || in.Zone != "a" {
+		t.Errorf("got %s/%s", in.Region, in.Zone)
+	}
+	_, err := r.tryDescribe(unclaimed(half))
+	wantError(t, err, "reading clusters")
+
+	c.CustomLabels = true
+	_, err = open(t, c).tryDescribe(unclaimed(own))
+	wantError(t, err, "reading clusters")
+}

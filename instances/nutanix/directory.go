@@ -113,8 +113,11 @@ func (d *Driver) readClusters(ctx context.Context) (map[string]cluster, error) {
 	for _, c := range list {
 		rows[c.id] = c
 	}
-	if central := centrals(rows); len(central) == 1 && d.prober.Observe(central[0].version) {
-		d.sawV3.Store(false)
+	if central := centrals(rows); len(central) == 1 {
+		d.floor.observe(central[0].version)
+		if d.prober.Observe(central[0].version) {
+			d.sawV3.Store(false)
+		}
 	}
 	return rows, err
 }

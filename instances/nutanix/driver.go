@@ -21,6 +21,7 @@ type Driver struct {
 	client *client
 	prober version.Prober
 	sawV3  atomic.Bool // v3 has answered about VMs since the last upgrade
+	floor  floor
 	names  lastNames
 
 	clusters   table[cluster]

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
@@ -27,7 +28,8 @@ type v3Error struct {
 	Messages []struct{ Reason, Message string } `json:"message_list"`
 }
 
-func newAPIError(request string, status int, body []byte) *apiError {
+// newAPIError keeps secret, which the reply may quote, out of the error.
+func newAPIError(request string, status int, body []byte, secret string) *apiError {
 	e := &apiError{request: request, status: status}
 	// Each reading keeps what fits it. A body that fits none leaves the status to speak.
 	var v4 struct {
@@ -59,6 +61,7 @@ func newAPIError(request string, status int, body []byte) *apiError {
 		e.reason, e.message = v3.Messages[0].Reason, v3.Messages[0].Message
 		e.noSuchVM = len(v3.Messages) == 1 && e.reason == "ENTITY_NOT_FOUND" && cmp.Or(v3.Kind, "vm") == "vm"
 	}
+	e.message = strings.ReplaceAll(e.message, secret, "[redacted]")
 	return e
 }
 
@@ -100,4 +103,13 @@ func noSuchVM(err error, id string) bool {
 func noRoute(err error) bool {
 	e, ok := errors.AsType[*apiError](err)
 	return ok && !e.noSuchVM && (e.status == http.StatusNotFound || e.status == http.StatusGone)
+}
+
+// passingFault matches the error groups of a throttle and of a failing service, which can come with any status.
+var passingFault = regexp.MustCompile(`(?i)RATE_LIMIT|INTERNAL|SERVICE_`)
+
+// invalidRequest reports whether err says that Prism would never accept the request.
+func invalidRequest(err error) bool {
+	e, ok := errors.AsType[*apiError](err)
+	return ok && (e.status == http.StatusBadRequest || e.status == http.StatusUnprocessableEntity) && !passingFault.MatchString(e.reason)
 }

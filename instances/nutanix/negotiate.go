@@ -86,7 +86,7 @@ func (g generation) hasAttributes() bool { return g.version.Compare(v42) >= 0 }
 func withGeneration[T any](ctx context.Context, d *Driver, read func(generation) (T, error)) (value T, err error) {
 	for range 2 {
 		g := generation{main: v3VMs{d.client}}
-		if g.version, err = d.negotiate(ctx, vmmAPI); err != nil {
+		if g.version, err = d.vmmVersion(ctx); err != nil {
 			return value, err
 		}
 		if g.hasV4() {
@@ -132,7 +132,7 @@ func (d *Driver) filtersBIOS(ctx context.Context, g generation) (version.Support
 	return d.prober.Check(ctx, "the biosUuid filter of "+g.version.String(), func(ctx context.Context) (bool, error) {
 		// No VM has this UUID, so a server that finds one is ignoring the filter.
 		n, err := g.main.count(ctx, biosFilter(providerid.UUID{0: 1, 6: 0x40, 8: 0x80}))
-		if hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusUnprocessableEntity) {
+		if invalidRequest(err) {
 			return false, nil
 		}
 		return n == 0, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -23,7 +24,7 @@ type pacer struct {
 	vms, others slots
 
 	mu   sync.Mutex
-	hold time.Time // from Retry-After; it stops every request
+	hold time.Time // from a refusal; it stops every request
 }
 
 // slots holds the times at which each of a second's requests may next be sent; nil is no limit.
@@ -99,11 +100,21 @@ func (p *pacer) wait(ctx context.Context, free time.Time) error {
 }
 
 func (p *pacer) note(resp *http.Response) {
-	// With no backoff of its own to give, this returns the reply's Retry-After, or zero.
-	until := time.Now().Add(min(retryablehttp.DefaultBackoff(0, 0, 0, resp), maxHold))
+	until := time.Now().Add(min(askedPause(resp), maxHold))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if until.After(p.hold) {
 		p.hold = until
 	}
+}
+
+// askedPause returns a refusal's Retry-After or, for a throttle without one, the period of the limit.
+func askedPause(resp *http.Response) time.Duration {
+	// With no backoff of its own to give, this returns Retry-After, or zero.
+	pause := retryablehttp.DefaultBackoff(0, 0, 0, resp)
+	if pause == 0 && resp.StatusCode == http.StatusTooManyRequests {
+		seconds, _ := strconv.ParseUint(resp.Header.Get("X-Api-Ratelimit-Refresh-Period-Seconds"), 10, 16)
+		return time.Duration(seconds) * time.Second
+	}
+	return pause
 }

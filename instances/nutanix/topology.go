@@ -16,7 +16,8 @@ type directory struct {
 	centrals   []cluster
 	hosts      map[string]string
 	categories map[string]category
-	err        error // why it is not whole
+	// These say why it is not whole. The clusters are not needed for every VM.
+	clustersErr, err error
 }
 
 // describe cannot fail: a VM exists, and has its addresses, even if its topology cannot be read.
@@ -52,8 +53,12 @@ func (d *Driver) directory(ctx context.Context, vms []vm) (dir directory) {
 		}
 	}
 	var err error
-	dir.clusters, err = d.clusters.get(ctx, clusterIDs, d.readClusters)
-	failed("clusters", err)
+	if dir.clusters, err = d.clusters.get(ctx, clusterIDs, d.readClusters); err != nil {
+		dir.clustersErr = fmt.Errorf("reading clusters: %w", err)
+	}
+	if d.config.Categories == nil || d.config.CustomLabels {
+		dir.err = dir.clustersErr
+	}
 	dir.centrals = centrals(dir.clusters)
 	for _, c := range dir.clusters {
 		categoryIDs = append(categoryIDs, c.categories.ids...)
@@ -101,7 +106,7 @@ func (dir directory) category(v vm, key string) (string, error) {
 	if len(values) == 0 {
 		c, ok := dir.clusters[v.cluster.id]
 		if !ok {
-			return "", unseenCluster(v)
+			return "", cmp.Or(dir.clustersErr, unseenCluster(v))
 		}
 		holder, values = "its cluster "+c.name, dir.values(c.categories, key)
 	}

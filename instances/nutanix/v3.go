@@ -150,9 +150,21 @@ func v3Page[T any](ctx context.Context, c *client, kind, filter string, offset, 
 	return call(ctx, c, request{http.MethodPost, v3Root + "/" + kind + "s/list", body}, decodeV3Page[T])
 }
 
+// v3List allows for a total that counts entities which v3 does not list, such as those whose creation
+// failed. The listing is whole once a page had room for all the rest, and the next brings nothing new.
 func v3List[T any](ctx context.Context, c *client, kind, filter string, most int, id func(T) string) ([]T, error) {
+	seen, hadRoom := map[string]bool{}, false
 	return readPages(most, id, func(_, offset int) (page[T], error) {
-		return v3Page[T](ctx, c, kind, filter, offset, v3PageSize)
+		p, err := v3Page[T](ctx, c, kind, filter, offset, v3PageSize)
+		before := len(seen)
+		for _, item := range p.items {
+			seen[id(item)] = true
+		}
+		if hadRoom && len(seen) == before {
+			return page[T]{total: offset}, err
+		}
+		hadRoom = offset+v3PageSize >= p.total
+		return p, err
 	})
 }
 

@@ -127,3 +127,56 @@ func TestReportSaysWhyItFailed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestA404FromARestartingServiceNeverDowngrades(t *testing.T) {
+	// The VMs' newest version alone, all of them, and all of v4, which leaves v3 to spell the release.
+	for _, part := range []string{"/vmm/v4.2/", "/vmm/", "/v4."} {
+		s := serve(t, nutanixtest.PC75)
+		other := add(t, s, nutanixtest.VM{Name: "other"})
+		n := add(t, s, nutanixtest.VM{Name: "vm", ProviderID: uuidA.String()})
+		must(t, s.FailOver("vm", "pe-2"))
+		n.Name = "named-unlike-its-vm"
+		c, p := behindProxy(t, s)
+		r := open(t, c)
+		r.describe(other)
+		p.answer(part, http.StatusNotFound, "")
+		wantUnknown(t, r, n)
+		p.pass()
+		r.describe(n)
+	}
+}
+
+func TestAVersionThatStaysAwayIsGivenUpAfterHalfAnHour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lost := "none"
+		c, p := offline(func(r *http.Request) *http.Response {
+			switch {
+			case strings.Contains(r.URL.Path, lost):
+				return response(404, "")
+			case strings.Contains(r.URL.Path, "/vms/"):
+				return response(200, v4VM)
+			}
+			return response(200, emptyListing)
+		})
+		r, n := open(t, c), instances.Node{ProviderID: "nutanix://" + uuidA.String()}
+		r.describe(n)
+		lost = "/v4.3/"
+		for range 3 {
+			_, err := r.lookup(n)
+			wantError(t, err, "vmm v4.3 is no longer served")
+			time.Sleep(10 * time.Minute)
+		}
+		if got := apiInUse(r, p, n); got != "v4.2" {
+			t.Errorf("got %s", got)
+		}
+	})
+}
+
+func TestAThrottleOrFaultWithStatus400DoesNotRuleOutTheBIOSFilter(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	for _, group := range []string{"RATE_LIMIT_EXCEEDED", "INTERNAL_ERROR"} {
+		c, p := behindProxy(t, s)
+		p.answer("biosUuid", http.StatusBadRequest, `{"data":{"error":[{"errorGroup":"`+group+`"}]}}`)
+		wantUnknown(t, open(t, c), gone)
+	}
+}
