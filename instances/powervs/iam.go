@@ -13,8 +13,12 @@ import (
 	"github.com/providerkit/providerkit/internal/session"
 )
 
-// loginTimeout is short, since a token that is due for renewal still works.
-const loginTimeout = 10 * time.Second
+const (
+	// loginTimeout is short, since a token that is due for renewal still works.
+	loginTimeout = 10 * time.Second
+	// renewalPause follows a renewal that failed, so that not every request waits for an IAM that hangs.
+	renewalPause = 30 * time.Second
+)
 
 // iam keeps the token that every request bears.
 type iam struct {
@@ -26,6 +30,7 @@ type iam struct {
 	// The manager's lock guards these.
 	renewAt    time.Time
 	generation int
+	granted    grant // of the latest token
 }
 
 // A grant changes when the key does and when the token grows old. To the manager both are a rotation,
@@ -69,12 +74,15 @@ func (a *iam) login(ctx context.Context, g grant) (string, error) {
 		// IAM answers an unknown key with 400.
 		return "", fmt.Errorf("logging in to IAM: %w: %w", instances.ErrUnauthorized, err)
 	case err != nil:
+		if g.apiKey == a.granted.apiKey && g != a.granted {
+			a.generation, a.renewAt = a.granted.generation, time.Now().Add(renewalPause)
+		}
 		return "", fmt.Errorf("logging in to IAM: %w", err)
 	case reply.AccessToken == "":
 		return "", errors.New("logging in to IAM: the reply holds no token")
 	}
 	// Counted from now, so that a wrong clock does not matter. With no lifetime, a 401 ends the token.
-	a.renewAt = time.Time{}
+	a.granted, a.renewAt = g, time.Time{}
 	if lifetime := time.Duration(reply.ExpiresIn) * time.Second; lifetime > 0 {
 		a.renewAt = time.Now().Add(lifetime / 5 * 4)
 	}

@@ -113,3 +113,21 @@ func TestATLSFailureKeepsItsCauseAtEveryEndpoint(t *testing.T) {
 		}
 	}
 }
+
+func TestAHungIAMCostsAWorkingTokenOneWaitAndNoLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		healthy := replies(mixedVM())
+		iam := healthy
+		d := newDriver(t, healthy.but("identity", func(r *http.Request) (int, string) { return iam(r) }).config())
+		_, err := d.List(t.Context())
+		must(t, err)
+		iam = hang
+		time.Sleep(49 * time.Minute)
+		start := time.Now()
+		vms, err := d.List(t.Context())
+		must(t, err)
+		if nic := vms[0].NICs[1]; len(nic.Addresses) != 1 || time.Since(start) != 10*time.Second {
+			t.Errorf("got %+v after %v", nic, time.Since(start))
+		}
+	})
+}
