@@ -92,6 +92,8 @@ func etcdMembers(outer *world) {
 		w.awaitEtcd(isUnknown, string(etcdclean.ReasonUnreachable))
 
 		w.patch(w.kit("vm"), fmt.Sprintf(`{"metadata": {"annotations": {%q: ""}}}`, skipEtcdAnnotation))
+		w.pass("vm")
+		w.wantOnly("vm", provision.ConditionReady, provision.ConditionDeleting, clusterv1.PausedCondition)
 		stays(w, m)
 	})
 	last.Crash()

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere/vsphereprovision"
@@ -151,6 +152,38 @@ func namesake(w *world) {
 	if got := w.node("web").Spec.ProviderID; got != id || len(w.held()) > 0 {
 		w.Fatalf("the adopted VM's Node has %q, and the pool %v; want %q and nothing", got, w.held(), id)
 	}
+	w.down("web")
+}
+
+// adoptedByName has the providerID that Harvester's guide tells operators to set by hand.
+func adoptedByName(w *world) {
+	_, err := w.harvester.AddUnmarkedVM("web")
+	must(w.T, err)
+	spec := w.spec()
+	spec.ProviderID = "harvester://web"
+	w.add("web", spec)
+	w.up("web")
+	if got := w.node("web").Spec.ProviderID; got != spec.ProviderID {
+		w.Errorf("the Node has %q, so Cluster API would not match it to the Machine with %q", got, spec.ProviderID)
+	}
+	w.down("web")
+}
+
+func blind(w *world) {
+	w.add("web", w.spec())
+	w.up("web")
+	w.life.provisioner = platforms{}.provisioner
+	if _, err := w.life.Reconcile(w.Context(), ctrl.Request{NamespacedName: w.key("web")}); err == nil {
+		w.Error("a platform with no config is no error")
+	}
+	w.wantCondition("web", provision.ConditionReady, isFalse, provision.ReasonInvalidSpec, "--harvester-config")
+	w.wantOnly("web", provision.ConditionReady, clusterv1.PausedCondition)
+
+	w.restart(forever)
+	w.up("web")
+	w.remove(w.machine("web"))
+	w.pass("web")
+	w.wantOnly("web", provision.ConditionReady, clusterv1.PausedCondition)
 	w.down("web")
 }
 

@@ -19,12 +19,12 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/etcdclean"
-	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/kube"
 	"github.com/providerkit/providerkit/instances/nodeinit"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/ipam"
 	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
 )
 
 const (
@@ -80,14 +80,14 @@ func (r *reconciler) pass(ctx context.Context, s scope) (time.Duration, error) {
 		return 0, nil
 	}
 	if !deleting && (s.machine == nil || s.cluster == nil) {
-		s.set(provision.ConditionReady, metav1.ConditionFalse, provision.ReasonWaiting, "waiting for its Machine and Cluster")
+		s.halt(provision.ReasonWaiting, "waiting for its Machine and Cluster")
 		return 0, nil
 	}
 
 	vm, errVM := r.provisioner(s.Spec)
 	pool, errPool := r.pools.open(s.KitMachine, s.clusterName(), r.mark(s))
 	if err := errors.Join(errVM, errPool); err != nil {
-		s.set(provision.ConditionReady, metav1.ConditionFalse, provision.ReasonInvalidSpec, err.Error())
+		s.halt(provision.ReasonInvalidSpec, err.Error())
 		return 0, err
 	}
 	vm.Poll = r.poll
@@ -126,7 +126,7 @@ func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner,
 		s.Status.Addresses = append(s.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Role), Address: a.IP.String()})
 	}
 
-	switch node, err := r.initNode(ctx, s, *result.Instance); {
+	switch node, err := r.initNode(ctx, s, result); {
 	case err != nil: // as it is until the first control-plane machine serves
 		s.set(conditionNode, metav1.ConditionFalse, "Failed", err.Error())
 	case !node.Done():
@@ -171,7 +171,7 @@ func (r *reconciler) bootData(ctx context.Context, s scope, pool holding) (cloud
 	return data, nil
 }
 
-func (r *reconciler) initNode(ctx context.Context, s scope, vm instances.Instance) (nodeinit.Result, error) {
+func (r *reconciler) initNode(ctx context.Context, s scope, result provision.Result) (nodeinit.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
 	defer cancel()
 	config, err := kube.WorkloadConfig(ctx, r.core.Secrets(s.Namespace), s.cluster.Name)
@@ -182,7 +182,19 @@ func (r *reconciler) initNode(ctx context.Context, s scope, vm instances.Instanc
 	if err != nil {
 		return nodeinit.Result{}, err
 	}
-	return nodeinit.Initialize(ctx, workload.Nodes(), vm, nodeinit.Options{Topology: true})
+	// Cluster API compares providerIDs exactly, and an adopted one may be spelled unlike the platform's.
+	vm := *result.Instance
+	if vm.ProviderID, err = providerid.Parse(result.ProviderID); err != nil {
+		return nodeinit.Result{}, err
+	}
+	// Once the taint is gone, a CCM would take minutes to give the Node an address, and there may be none.
+	var policy netconfig.Policy
+	for _, a := range result.Addresses {
+		if a.Role == netconfig.Internal {
+			policy.Internal.CIDRs = append(policy.Internal.CIDRs, netip.PrefixFrom(a.IP, a.IP.BitLen()))
+		}
+	}
+	return nodeinit.Initialize(ctx, workload.Nodes(), vm, nodeinit.Options{Addresses: &policy, Topology: true})
 }
 
 // down keeps this order: a member outlasting its VM costs quorum, and a VM outlasting its lease shares an address.
@@ -190,11 +202,10 @@ func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisione
 	meta.RemoveStatusCondition(&s.Status.Conditions, conditionNode)
 	if s.clusterGoing() {
 		r.cleaners.forget(client.ObjectKey{Namespace: s.Namespace, Name: s.clusterName()})
-	} else if s.mayBeEtcdMember() {
-		if after, err := r.leaveEtcd(ctx, s); after > 0 || err != nil {
-			s.deleting("WaitingForEtcd", "waiting for the etcd member's removal; see the condition "+conditionEtcd)
-			return after, err
-		}
+	}
+	if after, err := r.leaveEtcd(ctx, s); after > 0 || err != nil {
+		s.deleting("WaitingForEtcd", "waiting for the etcd member's removal; see the condition "+conditionEtcd)
+		return after, err
 	}
 
 	deletion, err := vm.Delete(ctx, want)
@@ -220,10 +231,12 @@ func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisione
 func (r *reconciler) leaveEtcd(ctx context.Context, s scope) (time.Duration, error) {
 	var opts etcdclean.CallOptions
 	switch last := meta.FindStatusCondition(s.Status.Conditions, conditionEtcd); {
-	case last == nil:
-	case last.Status == metav1.ConditionTrue || last.Reason == reasonGaveUp:
+	case last != nil && (last.Status == metav1.ConditionTrue || last.Reason == reasonGaveUp):
 		return 0, nil
-	case last.Status == metav1.ConditionUnknown:
+	case s.clusterGoing() || !s.mayBeEtcdMember():
+		meta.RemoveStatusCondition(&s.Status.Conditions, conditionEtcd)
+		return 0, nil
+	case last != nil && last.Status == metav1.ConditionUnknown:
 		opts.Deadline = last.LastTransitionTime.Add(r.etcdTimeout)
 	}
 	cleaner, err := r.cleaners.of(client.ObjectKeyFromObject(s.cluster))

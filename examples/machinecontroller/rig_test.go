@@ -72,6 +72,8 @@ func TestOnAPIServer(t *testing.T) {
 			s.run(t, platform+"/"+name, platform, test)
 		}
 	}
+	s.run(t, "NodeGetsAnAdoptedProviderIDAsItIsSpelled", "harvester", adoptedByName)
+	s.run(t, "PassThatCannotSeeTheVMKeepsNoWordOfIt", "harvester", blind)
 	s.run(t, "PausedUpAndDown", "vsphere", pausedUpAndDown)
 	s.run(t, "EachWaitIsNamedAndClearsItself", "vsphere", waits)
 	s.run(t, "AddressFromAClaim", "vsphere", claimed)

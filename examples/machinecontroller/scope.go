@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -71,6 +72,14 @@ func (s scope) mayBeEtcdMember() bool {
 
 func (s scope) set(kind string, status metav1.ConditionStatus, reason, message string) {
 	meta.SetStatusCondition(&s.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: s.Generation})
+}
+
+// halt reports a pass that could not look at the VM, and drops what earlier ones saw of it.
+func (s scope) halt(reason, message string) {
+	s.Status.Conditions = slices.DeleteFunc(s.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type != provision.ConditionReady && c.Type != clusterv1.PausedCondition && c.Type != conditionEtcd
+	})
+	s.set(provision.ConditionReady, metav1.ConditionFalse, reason, message)
 }
 
 // deleting reports a wait on the way down that is not for the VM.

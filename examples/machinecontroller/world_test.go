@@ -190,8 +190,12 @@ func (w *world) wantRunning(name string) {
 	if w.vms() != 1 || len(held) != 1 || !m.Status.Initialization.Provisioned || address(m) != held[0].Addr.String() {
 		w.Fatalf("the platform holds %q, the pool %v, and the status is %+v", w.objects(w.T, w.platform), held, m.Status)
 	}
-	if node := w.node(name); node.Spec.ProviderID != m.Spec.ProviderID || slices.ContainsFunc(node.Spec.Taints, kube.IsInitTaint) {
+	node := w.node(name)
+	if node.Spec.ProviderID != m.Spec.ProviderID || slices.ContainsFunc(node.Spec.Taints, kube.IsInitTaint) {
 		w.Fatalf("the Node has %+v; want %q and no init taint", node.Spec, m.Spec.ProviderID)
+	}
+	if !slices.Equal(node.Status.Addresses, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address(m)}}) {
+		w.Fatalf("the Node has the addresses %v; want %s", node.Status.Addresses, address(m))
 	}
 }
 
@@ -207,6 +211,15 @@ func (w *world) wantCondition(name, kind string, status metav1.ConditionStatus, 
 	all := w.get(name).Status.Conditions
 	if c := meta.FindStatusCondition(all, kind); c == nil || c.Status != status || c.Reason != reason || !strings.Contains(c.Message, mention) {
 		w.Fatalf("want %s %s for %s, mentioning %q; got %+v", kind, status, reason, mention, all)
+	}
+}
+
+// wantOnly checks which conditions there are.
+func (w *world) wantOnly(name string, kinds ...string) {
+	w.Helper()
+	all := w.get(name).Status.Conditions
+	if len(all) != len(kinds) || slices.ContainsFunc(all, func(c metav1.Condition) bool { return !slices.Contains(kinds, c.Type) }) {
+		w.Errorf("want only %q; got %+v", kinds, all)
 	}
 }
 
