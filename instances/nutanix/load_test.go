@@ -3,6 +3,7 @@ package nutanix_test
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/providerkit/providerkit/instances/nutanix"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
+	"github.com/providerkit/providerkit/netconfig"
 )
 
 var inPod = []string{"POD_NAMESPACE=kube-system"}
@@ -52,6 +54,28 @@ func TestThePeersFileReadsAsPeopleSaveIt(t *testing.T) {
 		if want := "pc.example.com 9440 false true {region zone} [192.0.2.10 198.51.100.0/24 203.0.113.1-203.0.113.9] [IPv4] pem <nil>\n"; got != want {
 			t.Errorf("%s:\n got %swant %s", name, got, want)
 		}
+	}
+}
+
+func TestANodeKeepsWhatNutanixsCCMGaveIt(t *testing.T) {
+	s := serve(t, nutanixtest.PC76)
+	n := add(t, s, nutanixtest.VM{Name: "Worker-1", ExtID: uuidA, BIOSUUID: uuidB, NICs: []nutanixtest.NIC{
+		{Assigned: []netip.Addr{ip1}, Learned: []netip.Addr{ip6, vip}},
+	}})
+	// That CCM sorts addresses as strings.
+	n.Name, n.Addresses = "worker-1", []netconfig.NodeAddress{{Role: netconfig.Internal, IP: vip}, {Role: netconfig.Internal, IP: ip1}}
+	path, err := s.WriteConfig(t.TempDir())
+	must(t, err)
+	c, err := nutanix.LoadConfig(path, nutanix.LoadOptions{Secrets: s})
+	must(t, err)
+	c.VMReadsPerSecond = -1
+	d := open(t, c).describe(n)
+	in := d.Instance
+	got := fmt.Sprintln(in.ProviderID, d.Selection.Addresses, d.Hostname, in.Type, in.Region, in.Zone,
+		in.Labels["nutanix.com/prism-element-name"], in.Labels["nutanix.com/prism-host-name"])
+	want := "nutanix://" + uuidA.String() + " [{InternalIP 192.0.2.10} {InternalIP 192.0.2.21}] Worker-1 ahv-vm pc-1 pe-1 pe-1 pe-1-host-1\n"
+	if got != want {
+		t.Errorf("\n got %swant %s", got, want)
 	}
 }
 
