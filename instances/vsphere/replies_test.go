@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"reflect"
 	"slices"
 	"testing"
@@ -64,6 +66,9 @@ func TestUnreadableRepliesAreNotAbsence(t *testing.T) {
 				return soap.WrapVimFault(&types.ManagedObjectNotFound{Obj: s.Client().ServiceContent.PropertyCollector})
 			}
 			return nil
+		},
+		"a failed DNS lookup": func(_, _ soap.HasFault) error {
+			return &url.Error{Op: "Post", Err: &net.OpError{Op: "dial", Err: &net.DNSError{Err: "no such host", IsNotFound: true}}}
 		},
 		"an empty envelope": func(_, res soap.HasFault) error {
 			reflect.ValueOf(res).Elem().SetZero()

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/soap"
@@ -88,34 +87,6 @@ func (s *Session) REST(ctx context.Context, use func(*rest.Client) error) error 
 func soapExpired(err error) bool { return HasFault[*types.NotAuthenticated](err) }
 
 func restExpired(err error) bool { return HasStatus(err, http.StatusUnauthorized) }
-
-// HasFault reports whether err is, or wraps, a vSphere fault of type F.
-func HasFault[F types.BaseMethodFault](err error) bool {
-	_, ok := AsFault[F](err)
-	return ok
-}
-
-// AsFault returns the vSphere fault of type F that err is or wraps.
-func AsFault[F types.BaseMethodFault](err error) (found F, ok bool) {
-	if err == nil {
-		return found, false
-	}
-	fault.In(err, func(f types.BaseMethodFault, _ string, _ []types.LocalizableMessage) bool {
-		found, ok = f.(F)
-		return ok
-	})
-	return found, ok
-}
-
-// HasStatus reports whether err is, or wraps, a REST reply with that status.
-func HasStatus(err error, status int) bool {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if rest.IsStatusError(err, status) {
-			return true
-		}
-	}
-	return false
-}
 
 // nonEmpty refuses an envelope with neither a result nor a fault, which govmomi would dereference.
 type nonEmpty struct{ next soap.RoundTripper }

@@ -119,12 +119,7 @@ func issueToken(ctx context.Context, client *vim25.Client, creds Credentials) (_
 	if err != nil {
 		return nil, fmt.Errorf("the user name is a certificate, so the password must be its PEM key: %w", err)
 	}
-	defer func() {
-		// govmomi's lookup client, which we cannot wrap, trusts its replies.
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the lookup or token service gave a malformed reply: %v", p)
-		}
-	}()
+	defer Recover(&err) // govmomi's lookup client, which we cannot wrap, trusts its replies
 	service, err := sts.NewClient(ctx, client)
 	if err != nil {
 		return nil, fmt.Errorf("finding the token service: %w", err)

@@ -5,61 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/vmware/govmomi/vim25"
-	"github.com/vmware/govmomi/vim25/methods"
-	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
 	"github.com/providerkit/providerkit/instances/vsphere/internal/translate"
-	"github.com/providerkit/providerkit/internal/limit"
 )
-
-// pageSize is the most objects asked for in one reply. vCenter may send fewer.
-const pageSize = 1000
 
 // collect adds the whole result of specs to tree.
 func collect(ctx context.Context, c *vim25.Client, tree translate.Tree, specs ...types.PropertyFilterSpec) error {
-	collector := c.ServiceContent.PropertyCollector
-	first, err := methods.RetrievePropertiesEx(ctx, c, &types.RetrievePropertiesEx{
-		This: collector, SpecSet: specs, Options: types.RetrieveOptions{MaxObjects: pageSize},
-	})
-	if err != nil || first.Returnval == nil {
-		return err
-	}
-	var pager limit.Pager
-	for page := *first.Returnval; ; {
-		// vCenter may use one token for all of a result's pages, so they are told apart by content.
-		var identity strings.Builder
-		for _, content := range page.Objects {
-			identity.WriteString(content.Obj.Value + " ")
-			if err := add(tree, content); err != nil {
-				return err
-			}
-		}
-		if err := pager.Page(identity.String()); err != nil || page.Token == "" {
-			return err
-		}
-		next, err := methods.ContinueRetrievePropertiesEx(ctx, c, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
-		if err != nil {
-			return err
-		}
-		page = next.Returnval
-	}
-}
-
-func add(tree translate.Tree, content types.ObjectContent) error {
-	for _, missing := range content.MissingSet {
-		// Without a session the call succeeds, and every object looks blank.
-		if fault, ok := missing.Fault.Fault.(*types.NotAuthenticated); ok {
-			return soap.WrapVimFault(fault)
-		}
-	}
-	tree.Add(content)
-	return nil
+	return connect.Retrieve(ctx, c, specs, tree.Add)
 }
 
 // readVMs adds VMs and all that is above them to tree. It leaves out those that vCenter says are deleted.
