@@ -3,14 +3,20 @@ package vsphere_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vapi/tags"
+	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/instancestest"
+	"github.com/providerkit/providerkit/instances/vsphere"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
 )
 
@@ -51,6 +57,34 @@ func TestTopologyComesFromTheFirstChainThatHasAllOfIt(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// forbidding refuses each request that names an object, as vCenter may for an account with no role on it.
+type forbidding struct {
+	next   http.RoundTripper
+	object types.ManagedObjectReference
+}
+
+func (f forbidding) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.GetBody != nil && strings.Contains(string(ok(io.ReadAll(ok(r.GetBody())))), strconv.Quote(f.object.Value)) {
+		return &http.Response{StatusCode: http.StatusForbidden, Status: "403 Forbidden", Request: r, Body: http.NoBody}, nil
+	}
+	return f.next.RoundTrip(r)
+}
+
+func TestZonesNeedNoRightAboveTheDatacenter(t *testing.T) {
+	s := newServer(t, vspheretest.Options{})
+	ok(s.Add(vspheretest.VM{Name: "worker", Cluster: "DC0_C0"}))
+	for path, want := range map[string]string{"/": "region-0/zone-0-0 ", "/DC0/host/DC0_C0": "403 Forbidden"} {
+		client := rest.NewClient(s.Client())
+		client.SessionID(s.RESTClient().SessionID())
+		client.Transport = forbidding{client.Transport, ok(finder(s).ManagedObjectList(t.Context(), path))[0].Object.Reference()}
+		d := newDriver(t, vsphere.Config{Client: s.Client(), RESTClient: client, ZoneCategory: vspheretest.ZoneCategory, RegionCategory: vspheretest.RegionCategory})
+		in := ok(d.List(t.Context()))[0]
+		if got := in.Region + "/" + in.Zone + " " + in.Incomplete; !strings.HasSuffix(got, want) {
+			t.Errorf("with no right to %s: got %q, want %q", path, got, want)
+		}
 	}
 }
 

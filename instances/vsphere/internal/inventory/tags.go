@@ -85,8 +85,13 @@ func (t *tagReader) locate(ctx context.Context, s *connect.Session, tree transla
 				}
 			}
 		}
+		err := t.read(bounded, s, unread, attached)
+		if connect.HasStatus(err, http.StatusForbidden) {
+			// The call needs a right to every object, and the account's may begin at the datacenters.
+			err = t.read(bounded, s, withinDatacenters(tree, unread), attached)
+		}
 		// A later chain could give another zone, so it is no fallback for one that cannot be read.
-		if err := t.read(bounded, s, unread, attached); err != nil {
+		if err != nil {
 			failure = "its tags cannot be read: " + err.Error()
 			if bounded.Err() != nil && ctx.Err() == nil {
 				t.mu.Lock()
@@ -107,6 +112,13 @@ func (t *tagReader) locate(ctx context.Context, s *connect.Session, tree transla
 		places[vm.Ref] = place{failure: failure}
 	}
 	return places
+}
+
+func withinDatacenters(tree translate.Tree, objects []mo.Reference) []mo.Reference {
+	return slices.DeleteFunc(objects, func(o mo.Reference) bool {
+		_, within := tree.Datacenter(o.Reference())
+		return !within
+	})
 }
 
 // read records the objects' tags of the wanted categories in attached.
