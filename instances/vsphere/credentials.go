@@ -22,7 +22,6 @@ type credentialSource struct {
 	host              string
 	namespace, secret string
 	directory         string
-	secretFirst       bool // the Secret is this vCenter's own, so the directory is not for it
 	inline            Credentials
 }
 
@@ -30,15 +29,25 @@ func newCredentialSource(host string, own, global section) credentialSource {
 	get := func(key string) string { return cmp.Or(own[key], global[key]).text }
 	s := credentialSource{
 		host: host, namespace: get("secret-namespace"), secret: get("secret-name"),
-		directory: global["secrets-directory"].text, secretFirst: own["secret-name"].text != "",
 		inline: Credentials{Username: get("user"), Password: get("password")},
 	}
-	if s.directory == "" {
+	if namesSecret(own) {
+		return s
+	}
+	// As in cloud-provider-vsphere, half of a Secret's name does not override a whole one.
+	if namesSecret(global) {
+		s.namespace, s.secret = global["secret-namespace"].text, global["secret-name"].text
+	}
+	if s.directory = global["secrets-directory"].text; s.directory == "" {
 		if info, err := os.Stat(defaultSecretsDirectory); err == nil && info.IsDir() {
 			s.directory = defaultSecretsDirectory
 		}
 	}
 	return s
+}
+
+func namesSecret(s section) bool {
+	return s["secret-name"].text != "" && s["secret-namespace"].text != ""
 }
 
 func (s credentialSource) hasSecret() bool { return s.secret != "" && s.namespace != "" }
@@ -66,7 +75,7 @@ func (s credentialSource) reader(secrets instances.Secrets) func(context.Context
 		read func(context.Context) (map[string][]byte, error)
 	}
 	var stores []store
-	if s.directory != "" && (!s.secretFirst || !s.hasSecret()) {
+	if s.directory != "" {
 		stores = append(stores, store{"the secrets directory " + s.directory, func(context.Context) (map[string][]byte, error) {
 			return readDirectory(s.directory)
 		}})

@@ -92,9 +92,10 @@ func (f confFile) configs(opts LoadOptions) ([]Config, error) {
 	return configs, nil
 }
 
-// join adds e, as part of an entry that sees the same VMs if there is one: two drivers would find each VM twice.
+// join adds e, as part of an entry for the same account if it can: two drivers would log in twice, and
+// find a VM twice if both cover its datacenter.
 func join(entries []entry, e entry) []entry {
-	i := slices.IndexFunc(entries, func(o entry) bool { return o.source == e.source && e.overlaps(o) })
+	i := slices.IndexFunc(entries, func(o entry) bool { return o.source == e.source && (e.overlaps(o) || e.alike(o)) })
 	if i < 0 {
 		return append(entries, e)
 	}
@@ -110,6 +111,12 @@ func join(entries []entry, e entry) []entry {
 func (e entry) overlaps(o entry) bool {
 	shared := slices.ContainsFunc(e.Datacenters, func(dc string) bool { return slices.Contains(o.Datacenters, dc) })
 	return strings.EqualFold(e.Server, o.Server) && (shared || len(e.Datacenters) == 0 || len(o.Datacenters) == 0)
+}
+
+// alike reports whether two entries of one file differ in no setting but their datacenters.
+func (e entry) alike(o entry) bool {
+	sameTrust := e.Insecure == o.Insecure && e.CAFile == o.CAFile && e.Thumbprint == o.Thumbprint
+	return strings.EqualFold(e.Server, o.Server) && sameTrust && slices.Equal(e.Addresses.Families, o.Addresses.Families)
 }
 
 func (f confFile) entry(name string) (entry, error) {

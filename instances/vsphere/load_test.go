@@ -152,6 +152,17 @@ func TestWhichVCentersAFileAndItsEnvironmentName(t *testing.T) {
 		"a global server with no credentials only repeats": {
 			"global: {server: vc.invalid}\nvcenter: {t: {server: vc.invalid, user: u, password: p}}", "", "vsphere/vc.invalid u:p insecure=false [IPv4]",
 		},
+		"a Secret named twice is one account": {
+			"global: &g {server: vc.invalid, secretName: s, secretNamespace: ns}\nvcenter: {t: *g}", "", "vsphere/vc.invalid s:p insecure=false [IPv4]",
+		},
+		"one account's datacenters share a login, unless their settings differ": {
+			"global: {user: u, password: p}\nvcenter: {a: &a {server: vc.invalid, datacenters: [a]}, b: {<<: *a, datacenters: [b]}, " +
+				"c: {<<: *a, datacenters: [c], ipFamily: [ipv6]}}", "",
+			"vsphere/vc.invalid/a,b u:p insecure=false [IPv4]\nvsphere/vc.invalid/c u:p insecure=false [IPv6]",
+		},
+		"half a Secret's name leaves the global one": {
+			"global: {secretName: s, secretNamespace: ns}\nvcenter: {vc.invalid: {secretNamespace: other}}", "", "vsphere/vc.invalid s:p insecure=false [IPv4]",
+		},
 		"two accounts stay apart": {
 			"vcenter: {s: &s {server: vc.invalid, user: s, password: p}, t: {<<: *s, user: t}}", "",
 			"vsphere/vc.invalid#s s:p insecure=false [IPv4]\nvsphere/vc.invalid#t t:p insecure=false [IPv4]",
@@ -160,7 +171,9 @@ func TestWhichVCentersAFileAndItsEnvironmentName(t *testing.T) {
 			"global: {insecureFlag: yes, user: u, password: p}\nvcenter: {vc.invalid: {insecureFlag: false}}", "", "vsphere/vc.invalid u:p insecure=true [IPv4]",
 		},
 	} {
-		configs, err := load(t, test.file, vsphere.LoadOptions{Environ: strings.Fields(test.environ)})
+		configs, err := load(t, test.file, vsphere.LoadOptions{
+			Environ: strings.Fields(test.environ), Secrets: secrets{"ns/s": {"vc.invalid.username": "s", "vc.invalid.password": "p"}},
+		})
 		if got := summary(configs); err != nil || got != test.want {
 			t.Errorf("%s: got %v\n%s\nwant\n%s", name, err, got, test.want)
 		}
@@ -179,7 +192,7 @@ func TestCredentialsComeFromTheFirstSourceThatHasThemAndRotate(t *testing.T) {
 	dir, store := t.TempDir(), secrets{}
 	opts := vsphere.LoadOptions{Secrets: store, Environ: []string{"VSPHERE_SECRETS_DIRECTORY=" + dir}}
 	const global = "global: {secretName: all, secretNamespace: ns}\n"
-	configs := ok(load(t, global+"vcenter: {a: {}, b: {secretName: own}, c: {user: inline, password: p}}", opts))
+	configs := ok(load(t, global+"vcenter: {a: {}, b: {secretName: own, secretNamespace: ns}, c: {user: inline, password: p}}", opts))
 	expect := func(want ...string) {
 		t.Helper()
 		for i, cfg := range configs {
