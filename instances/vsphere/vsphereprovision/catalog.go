@@ -51,14 +51,11 @@ func (c call) readCatalog(ctx context.Context, more ...string) (catalog, error) 
 	for _, top := range tops {
 		steps = append(steps, follow(top, translate.TypeDatacenter, top, "children"))
 	}
-	contents, err := c.retrieve(ctx, c.client.ServiceContent.RootFolder, properties, steps...)
+	tree, err := c.browse(ctx, c.client.ServiceContent.RootFolder, properties, steps...)
 	if err != nil {
 		return catalog{}, err
 	}
-	cat := catalog{tree: translate.Tree{}}
-	for _, content := range contents {
-		cat.tree.Add(content)
-	}
+	cat := catalog{tree: tree}
 	cat.datacenter, err = chooseDatacenter(cat.tree, c.reader.Options().Datacenters, c.spec.Datacenter)
 	return cat, err
 }

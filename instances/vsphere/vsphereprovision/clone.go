@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -22,7 +21,7 @@ func (c call) clone(ctx context.Context, data cloudinit.Data) error {
 	}
 	backings := make([]types.BaseVirtualDeviceBackingInfo, len(src.networks))
 	for i, network := range src.networks {
-		if backings[i], err = object.NewReference(c.client, network).(object.NetworkReference).EthernetCardBackingInfo(ctx); err != nil {
+		if backings[i], err = c.readBacking(ctx, network); err != nil {
 			return fmt.Errorf("reading network %q: %w", c.spec.Networks[i], err)
 		}
 	}

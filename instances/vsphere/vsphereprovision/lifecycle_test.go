@@ -138,6 +138,27 @@ func TestOperatorsChanges(t *testing.T) {
 		}
 	})
 
+	t.Run("nor is one that its host has renamed", func(t *testing.T) {
+		m, neighbour, stranger := r.machine(t, "nameless"), r.machine(t, "neighbour"), r.machine(t, "stranger")
+		r.newFolder("/DC0/vm", "ward")
+		m.spec.Folder, neighbour.spec.Folder, stranger.ProviderID = "ward", "ward", "vsphere://42000000-0000-0000-0000-0000000000ff"
+		m.ensure()
+		m.ensure()
+		must(t, r.MakeInaccessible(m.Name))
+		r.wait(r.vm(m.Name).Reconfigure(t.Context(), types.VirtualMachineConfigSpec{InstanceUuid: "52000000-0000-0000-0000-000000000002"}))
+		name := m.Name
+		for _, c := range []struct{ id, name string }{{"", "/vmfs/volumes/5f/nameless/nameless.vmx"}, {m.ProviderID, "Unknown 2"}} {
+			must(t, r.RenameVM(name, c.name))
+			name, m.ProviderID = c.name, c.id
+			if d := m.delete(); d.Done {
+				t.Errorf("with %+v, Delete is done", c)
+			}
+			m.want(provision.ReasonUnreadable, c.name)
+		}
+		neighbour.want(provision.ReasonInProgress)
+		stranger.want(provision.ReasonLost)
+	})
+
 	t.Run("a VM made into a template is spared", func(t *testing.T) {
 		m := r.machine(t, "golden")
 		m.up()

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -84,81 +83,6 @@ func (c call) key() (string, error) {
 	return "", problem(provision.ReasonInvalidSpec, "the machine's providerID is not a vSphere VM's: %v", err)
 }
 
-// identified returns the VMs with the providerID or the mark's instance UUID, and any that cannot be ruled out.
-func (c call) identified(ctx context.Context, key string) (found []sighting, err error) {
-	if key != "" {
-		if found, err = c.search(ctx, key, found); err != nil {
-			return nil, err
-		}
-	}
-	return c.marked(ctx, key, found)
-}
-
-// everywhere reads the marked VMs afresh, and adds the one that holds the machine's name.
-func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (found []sighting, err error) {
-	if found, err = c.marked(ctx, key, nil); err != nil {
-		return nil, err
-	}
-	for _, s := range earlier {
-		// With no key, all came from the mark, and one that is missing now went with a failed clone.
-		if key != "" && !has(found, s.Instance.Ref) {
-			found = append(found, s)
-		}
-	}
-
-	cat, err := c.readCatalog(ctx)
-	var folder ref
-	if err == nil {
-		folder, err = cat.folder(c.spec.Folder)
-	}
-	switch {
-	case isProblem(err) && key == "":
-		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
-		// a BIOS UUID that no VM has makes the driver check every VM's name.
-		return c.search(ctx, instanceUUID(c.machine.Owner), found)
-	case isProblem(err):
-		return found, nil
-	case err != nil:
-		return nil, err
-	}
-	res, err := methods.FindChild(ctx, c.client, &types.FindChild{This: *c.client.ServiceContent.SearchIndex, Entity: folder, Name: c.machine.Name})
-	if err != nil {
-		return nil, fmt.Errorf("searching for the name %q: %w", c.machine.Name, err)
-	}
-	if res.Returnval == nil || res.Returnval.Type != typeVM {
-		return found, nil
-	}
-	return c.add(ctx, key, found, *res.Returnval, nil)
-}
-
-func (c call) marked(ctx context.Context, key string, found []sighting) ([]sighting, error) {
-	refs, err := c.byUUID(ctx, instanceUUID(c.machine.Owner), true)
-	for i := 0; i < len(refs) && err == nil; i++ {
-		found, err = c.add(ctx, key, found, refs[i], nil)
-	}
-	return found, err
-}
-
-// search adds what the driver finds for a key, since its miss is a proof.
-func (c call) search(ctx context.Context, key string, found []sighting) ([]sighting, error) {
-	all, err := c.reader.Find(ctx, instances.Query{Key: key, Name: c.machine.Name})
-	for i := 0; i < len(all) && err == nil; i++ {
-		// The driver also offers VMs whose guests merely have the name.
-		if in := all[i]; in.ProviderID.IsZero() || hasKey(in, key) {
-			found, err = c.add(ctx, key, found, ref{Type: typeVM, Value: in.Ref}, &in)
-		}
-	}
-	return found, err
-}
-
-func has(found []sighting, vm string) bool {
-	return slices.ContainsFunc(found, func(s sighting) bool { return s.Instance.Ref == vm })
-}
-
-func hasKey(in instances.Instance, key string) bool {
-	return slices.ContainsFunc(in.SystemUUIDs, func(u providerid.UUID) bool { return u.String() == key || u.Swapped().String() == key })
-}
-
 // add reads one VM, unless it has been read or has just been deleted. in is the driver's view, if that is at hand.
 func (c call) add(ctx context.Context, key string, found []sighting, target ref, in *instances.Instance) ([]sighting, error) {
 	if has(found, target.Value) {
@@ -169,10 +93,8 @@ func (c call) add(ctx context.Context, key string, found []sighting, target ref,
 	if err != nil || vm == nil {
 		return found, err
 	}
-	if in == nil {
-		if in, err = c.instance(ctx, vm); err != nil || in == nil {
-			return found, err
-		}
+	if in, err = c.instance(ctx, vm, in); err != nil || in == nil {
+		return found, err
 	}
 	s := sighting{VM: describe(vm, *in, c.machine.Owner)}
 	s.HasProviderID = key != "" && hasKey(*in, key)
@@ -184,14 +106,18 @@ func (c call) add(ctx context.Context, key string, found []sighting, target ref,
 }
 
 // instance asks the driver, so that a machine and its Node agree. It is nil if the VM has gone meanwhile.
-func (c call) instance(ctx context.Context, vm *mo.VirtualMachine) (*instances.Instance, error) {
+func (c call) instance(ctx context.Context, vm *mo.VirtualMachine, known *instances.Instance) (*instances.Instance, error) {
 	unreadable := &instances.Instance{Ref: vm.Self.Value, Name: vm.Name}
+	// The driver may still know its UUID, but the mark is in the config, and it must not pass for unmarked.
 	if vm.Config == nil {
 		return unreadable, nil
 	}
 	uuid, err := providerid.ParseUUID(vm.Config.Uuid)
 	if err != nil || uuid.IsZero() {
 		return unreadable, nil
+	}
+	if known != nil {
+		return known, nil
 	}
 	all, err := c.reader.Find(ctx, instances.Query{Key: uuid.String(), Ref: vm.Self.Value})
 	if err != nil {

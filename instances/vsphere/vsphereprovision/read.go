@@ -3,8 +3,9 @@ package vsphereprovision
 import (
 	"context"
 	"fmt"
+	"slices"
 
-	"github.com/vmware/govmomi/property"
+	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/soap"
@@ -24,14 +25,12 @@ var taskProperties = types.PropertySpec{Type: "Task", PathSet: []string{
 
 // retrieve reads root and what steps lead to. A property that vCenter withholds is an error, never a blank.
 func (c call) retrieve(ctx context.Context, root ref, properties []types.PropertySpec, steps ...types.BaseSelectionSpec) ([]types.ObjectContent, error) {
-	res, err := property.DefaultCollector(c.client).RetrieveProperties(ctx, types.RetrieveProperties{SpecSet: []types.PropertyFilterSpec{{
-		PropSet: properties, ObjectSet: []types.ObjectSpec{{Obj: root, Skip: new(false), SelectSet: steps}},
-	}}})
+	all, err := c.collect(ctx, root, properties, steps)
 	if err != nil {
-		return nil, fmt.Errorf("reading %v: %w", root, err)
+		return nil, err
 	}
 	var present []types.ObjectContent
-	for _, content := range res.Returnval {
+	for _, content := range all {
 		if len(content.MissingSet) == 0 {
 			present = append(present, content)
 			continue
@@ -39,10 +38,47 @@ func (c call) retrieve(ctx context.Context, root ref, properties []types.Propert
 		// An object may go while it is read; only the root's going is news.
 		missing := content.MissingSet[0]
 		if _, gone := missing.Fault.Fault.(*types.ManagedObjectNotFound); !gone || translate.Key(content.Obj) == translate.Key(root) {
-			return nil, fmt.Errorf("reading %s of %v: %w", missing.Path, content.Obj, soap.WrapVimFault(missing.Fault.Fault))
+			return nil, withheld(content.Obj, missing)
 		}
 	}
 	return present, nil
+}
+
+// browse is retrieve for the inventory, where an object that the account has no right to is left out.
+func (c call) browse(ctx context.Context, root ref, properties []types.PropertySpec, steps ...types.BaseSelectionSpec) (translate.Tree, error) {
+	all, err := c.collect(ctx, root, properties, steps)
+	if err != nil {
+		return nil, err
+	}
+	tree := translate.Tree{}
+	for _, content := range all {
+		for _, missing := range content.MissingSet {
+			switch missing.Fault.Fault.(type) {
+			case *types.NoPermission, *types.ManagedObjectNotFound:
+			default:
+				return nil, withheld(content.Obj, missing)
+			}
+		}
+		if len(content.PropSet) > 0 {
+			tree.Add(content)
+		}
+	}
+	return tree, nil
+}
+
+func (c call) collect(ctx context.Context, root ref, properties []types.PropertySpec, steps []types.BaseSelectionSpec) (all []types.ObjectContent, _ error) {
+	specs := []types.PropertyFilterSpec{{PropSet: properties, ObjectSet: []types.ObjectSpec{{Obj: root, Skip: new(false), SelectSet: steps}}}}
+	if err := connect.Retrieve(ctx, c.client, specs, func(content types.ObjectContent) { all = append(all, content) }); err != nil {
+		return nil, fmt.Errorf("reading %v: %w", root, err)
+	}
+	return all, nil
+}
+
+func withheld(object ref, missing types.MissingProperty) error {
+	if missing.Fault.Fault == nil {
+		return fmt.Errorf("reading %s of %v: %s", missing.Path, object, cause(&missing.Fault))
+	}
+	return fmt.Errorf("reading %s of %v: %w", missing.Path, object, soap.WrapVimFault(missing.Fault.Fault))
 }
 
 func follow(name, kind, path string, then ...string) *types.TraversalSpec {
@@ -54,8 +90,8 @@ func follow(name, kind, path string, then ...string) *types.TraversalSpec {
 }
 
 // load decodes the objects of one type.
-func load[T mo.VirtualMachine | mo.Task](contents []types.ObjectContent, kind string) ([]T, error) {
-	var all []T
+func load[T mo.VirtualMachine | mo.Task](contents []types.ObjectContent, kind string) (all []T, err error) {
+	defer connect.Recover(&err)
 	for _, content := range contents {
 		if content.Obj.Type != kind {
 			continue
@@ -109,9 +145,22 @@ func (c call) byUUID(ctx context.Context, uuid string, instance bool) ([]ref, er
 	return res.Returnval, nil
 }
 
-func devicesOf(vm *mo.VirtualMachine) []types.BaseVirtualDevice {
-	if vm.Config == nil {
+func (c call) readSnapshot(ctx context.Context, snapshot ref) (_ *types.VirtualMachineConfigInfo, err error) {
+	defer connect.Recover(&err)
+	var read mo.VirtualMachineSnapshot
+	err = object.NewCommon(c.client, snapshot).Properties(ctx, snapshot, []string{"config.hardware.device"}, &read)
+	return &read.Config, err
+}
+
+func (c call) readBacking(ctx context.Context, network ref) (_ types.BaseVirtualDeviceBackingInfo, err error) {
+	defer connect.Recover(&err)
+	return object.NewReference(c.client, network).(object.NetworkReference).EthernetCardBackingInfo(ctx)
+}
+
+// devicesOf leaves out a device of a type that govmomi does not know, which it decodes as nil.
+func devicesOf(config *types.VirtualMachineConfigInfo) []types.BaseVirtualDevice {
+	if config == nil {
 		return nil
 	}
-	return vm.Config.Hardware.Device
+	return slices.DeleteFunc(slices.Clone(config.Hardware.Device), func(d types.BaseVirtualDevice) bool { return d == nil })
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/methods"
-	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances/provision"
@@ -96,16 +95,16 @@ func (c call) readTemplate(ctx context.Context, cat catalog, src *source) (err e
 	if template == nil || template.Config == nil {
 		return problem(ReasonTemplateNotFound, "template %q is inaccessible", c.spec.Template)
 	}
-	src.devices = devicesOf(template)
+	src.devices = devicesOf(template.Config)
 	if c.spec.Linked {
 		if src.snapshot, err = c.spec.snapshotOf(template.Snapshot); err != nil {
 			return err
 		}
-		var snapshot mo.VirtualMachineSnapshot
-		if err := object.NewCommon(c.client, *src.snapshot).Properties(ctx, *src.snapshot, []string{"config.hardware.device"}, &snapshot); err != nil {
+		config, err := c.readSnapshot(ctx, *src.snapshot)
+		if err != nil {
 			return fmt.Errorf("reading the snapshot: %w", err)
 		}
-		src.devices = snapshot.Config.Hardware.Device
+		src.devices = devicesOf(config)
 	}
 	_, err = c.spec.grownDisk(src.devices)
 	return err

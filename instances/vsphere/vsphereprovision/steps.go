@@ -13,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/instances/provision"
 )
 
 func (c call) deliver(ctx context.Context, target ref, data cloudinit.Data) error {
@@ -34,7 +35,7 @@ func (c call) deliver(ctx context.Context, target ref, data cloudinit.Data) erro
 var inheritable = []string{"guestinfo.userdata", "guestinfo.ignition.config.data"}
 
 func guestInfo(vm *mo.VirtualMachine, data cloudinit.Data) (map[string]string, error) {
-	macs := macsOf(devicesOf(vm))
+	macs := macsOf(devicesOf(vm.Config))
 	if len(data.Network.Interfaces) > 0 && (len(macs) == 0 || slices.Contains(macs, "")) {
 		return nil, errors.New("the boot data configures a network, but the VM has no NIC, or one with no MAC")
 	}
@@ -78,8 +79,10 @@ func (c call) destroy(ctx context.Context, target ref) error {
 	if err != nil || vm == nil {
 		return err
 	}
-	switch volumes := detachVolumes(devicesOf(vm)); {
-	case vm.Config != nil && vm.Config.Template:
+	switch volumes := detachVolumes(devicesOf(vm.Config)); {
+	case vm.Config == nil:
+		return problem(provision.ReasonUnreadable, "vCenter does not give the disks of VM %q, which could be PersistentVolumes", vm.Name)
+	case vm.Config.Template:
 		return new(convertedToTemplate(vm.Name))
 	case slices.ContainsFunc(tasks, func(t mo.Task) bool { return isRunning(t) && operationOf(t) != opOther }):
 		return nil // vSphere would refuse, and the failure would be waited out

@@ -13,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere/internal/translate"
 )
@@ -65,7 +66,8 @@ func lastTasks(vm provision.VM, tasks []mo.Task) (kept []stepTask) {
 		steps[opReconfigure] = provision.StepBootData
 	case vm.New:
 		steps[opReconfigure] = provision.StepMarkStarted
-	default:
+	case vm.Instance.State == instances.Stopped:
+		// Volumes are detached only now. While the VM runs, such a task is another's, such as the CSI driver's.
 		steps[opReconfigure] = provision.StepDestroy
 	}
 	superseded := map[provision.Step]bool{}

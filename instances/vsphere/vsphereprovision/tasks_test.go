@@ -8,6 +8,7 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/provision"
 )
 
@@ -16,6 +17,9 @@ func task(operation string, state types.TaskInfoState, queued int64) mo.Task {
 }
 
 func TestWhichOfAVMsTasksCount(t *testing.T) {
+	in := func(state instances.State) provision.VM {
+		return provision.VM{Instance: instances.Instance{State: state}}
+	}
 	for _, c := range []struct {
 		name  string
 		vm    provision.VM
@@ -27,6 +31,9 @@ func TestWhichOfAVMsTasksCount(t *testing.T) {
 		{"but not a later one", provision.VM{}, []mo.Task{task("destroy", "error", 2), task("powerOff", "success", 1)}, provision.StepDestroy},
 		{"an operator's power-off is no deletion", provision.VM{}, []mo.Task{task("powerOff", "running", 1)}, ""},
 		{"nor is a volume being attached", provision.VM{}, []mo.Task{task("reconfigure", "running", 1)}, ""},
+		{"nor one being attached to a stopped VM", in(instances.Stopped), []mo.Task{task("reconfigure", "running", 1)}, ""},
+		{"a volume that fails to attach holds no deletion", in(instances.Running), []mo.Task{task("reconfigure", "error", 1)}, ""},
+		{"one that fails to detach does", in(instances.Stopped), []mo.Task{task("reconfigure", "error", 1)}, provision.StepDestroy},
 		{"boot data on its way", provision.VM{New: true, NeedsBootData: true}, []mo.Task{task("reconfigure", "running", 1)}, provision.StepBootData},
 	} {
 		var got provision.Step

@@ -1,0 +1,107 @@
+package vsphereprovision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/vsphere/internal/translate"
+	"github.com/providerkit/providerkit/providerid"
+)
+
+// identified returns the VMs with the providerID or the mark's instance UUID, and any that cannot be ruled out.
+func (c call) identified(ctx context.Context, key string) (found []sighting, err error) {
+	if key != "" {
+		if found, err = c.search(ctx, key, found); err != nil {
+			return nil, err
+		}
+	}
+	return c.marked(ctx, key, found)
+}
+
+// everywhere reads the marked VMs afresh, and adds those that hold, or may have held, the machine's name.
+func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (found []sighting, err error) {
+	if found, err = c.marked(ctx, key, nil); err != nil {
+		return nil, err
+	}
+	for _, s := range earlier {
+		// With no key, all came from the mark, and one that is missing now went with a failed clone.
+		if key != "" && !has(found, s.Instance.Ref) {
+			found = append(found, s)
+		}
+	}
+
+	cat, err := c.readCatalog(ctx)
+	var folder ref
+	if err == nil {
+		folder, err = cat.folder(c.spec.Folder)
+	}
+	switch {
+	case isProblem(err) && key == "":
+		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
+		// a BIOS UUID that no VM has makes the driver check every VM's name.
+		return c.search(ctx, instanceUUID(c.machine.Owner), found)
+	case isProblem(err):
+		return found, nil
+	case err != nil:
+		return nil, err
+	}
+	res, err := methods.FindChild(ctx, c.client, &types.FindChild{This: *c.client.ServiceContent.SearchIndex, Entity: folder, Name: c.machine.Name})
+	if err != nil {
+		return nil, fmt.Errorf("searching for the name %q: %w", c.machine.Name, err)
+	}
+	if res.Returnval != nil && res.Returnval.Type == typeVM {
+		if found, err = c.add(ctx, key, found, *res.Returnval, nil); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) || s.Instance.ProviderID.IsZero() }) {
+		return found, nil
+	}
+	return c.renamed(ctx, key, found, folder)
+}
+
+// renamed adds the folder's VMs that have lost their files, and with them the machine's name: a host calls
+// such a VM by its .vmx file, or "Unknown". The latter could be anybody's, so it stops no new machine.
+func (c call) renamed(ctx context.Context, key string, found []sighting, folder ref) ([]sighting, error) {
+	properties := []types.PropertySpec{{Type: typeVM, PathSet: translate.IdentityProperties}}
+	tree, err := c.browse(ctx, folder, properties, follow("children", translate.TypeFolder, "childEntity"))
+	for _, vm := range tree.All(typeVM) {
+		if err == nil && vm.UUID.IsZero() && (vm.NamedLike(c.machine.Name) || (key != "" && vm.Nameless())) {
+			found, err = c.add(ctx, key, found, vm.Ref, nil)
+		}
+	}
+	return found, err
+}
+
+func (c call) marked(ctx context.Context, key string, found []sighting) ([]sighting, error) {
+	refs, err := c.byUUID(ctx, instanceUUID(c.machine.Owner), true)
+	for i := 0; i < len(refs) && err == nil; i++ {
+		found, err = c.add(ctx, key, found, refs[i], nil)
+	}
+	return found, err
+}
+
+// search adds what the driver finds for a key, since its miss is a proof.
+func (c call) search(ctx context.Context, key string, found []sighting) ([]sighting, error) {
+	all, err := c.reader.Find(ctx, instances.Query{Key: key, Name: c.machine.Name})
+	for i := 0; i < len(all) && err == nil; i++ {
+		// The driver also offers VMs whose guests merely have the name.
+		if in := all[i]; in.ProviderID.IsZero() || hasKey(in, key) {
+			found, err = c.add(ctx, key, found, ref{Type: typeVM, Value: in.Ref}, &in)
+		}
+	}
+	return found, err
+}
+
+func has(found []sighting, vm string) bool {
+	return slices.ContainsFunc(found, func(s sighting) bool { return s.Instance.Ref == vm })
+}
+
+func hasKey(in instances.Instance, key string) bool {
+	return slices.ContainsFunc(in.SystemUUIDs, func(u providerid.UUID) bool { return u.String() == key || u.Swapped().String() == key })
+}
