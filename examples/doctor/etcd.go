@@ -67,12 +67,16 @@ func (readOnlyEtcd) Remove(context.Context, etcdclean.Member, etcdclean.ID) erro
 // An etcdctl gives the words with which a person would run etcdctl against a member.
 type etcdctl func(ctx context.Context, via etcdclean.Member) ([]string, error)
 
-func (f etcdFlags) connect(c *cluster) (readOnlyEtcd, etcdctl, error) {
+func (d *doctor) connectEtcd(f etcdFlags) (readOnlyEtcd, etcdctl, error) {
 	if len(f.endpoints) == 0 {
+		c, err := d.connect(d.target)
+		if err != nil {
+			return readOnlyEtcd{}, nil, err
+		}
 		client, err := podexec.New(podexec.Config{REST: guarded(c.config, isEtcdRead), Distribution: etcdclean.Distribution(f.distribution)})
 		return readOnlyEtcd{client}, func(ctx context.Context, via etcdclean.Member) ([]string, error) {
 			args, err := client.KubectlArgs(ctx, via)
-			return slices.Concat([]string{"kubectl"}, c.flags(), args), err
+			return slices.Concat(c.tool("kubectl"), args), err
 		}, err
 	}
 	tlsConfig, err := transport.TLSConfigFor(&transport.Config{TLS: f.tls})
@@ -87,11 +91,7 @@ func (f etcdFlags) connect(c *cluster) (readOnlyEtcd, etcdctl, error) {
 }
 
 func (d *doctor) checkEtcd(ctx context.Context, f etcdFlags, names []string) error {
-	c, err := d.connect(d.target)
-	if err != nil {
-		return err
-	}
-	client, ctl, err := f.connect(c)
+	client, ctl, err := d.connectEtcd(f)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (d *doctor) checkEtcd(ctx context.Context, f etcdFlags, names []string) err
 	}
 	d.showMembers(state)
 
-	machines, err := d.controlPlane(ctx, c, f)
+	machines, err := d.controlPlane(ctx, f)
 	if err != nil {
 		d.skip("the cleaner's next step", err)
 		return nil

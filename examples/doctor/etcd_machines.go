@@ -31,7 +31,11 @@ func sweeps(p etcdclean.Planner, state etcdclean.State, machines []etcdclean.Mac
 }
 
 // controlPlane returns every machine that may own a member: the Nodes, and the Machines that have no Node.
-func (d *doctor) controlPlane(ctx context.Context, c *cluster, f etcdFlags) ([]etcdclean.Machine, error) {
+func (d *doctor) controlPlane(ctx context.Context, f etcdFlags) ([]etcdclean.Machine, error) {
+	c, err := d.connect(d.target)
+	if err != nil {
+		return nil, err
+	}
 	nodes, err := c.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing Nodes: %w", err)

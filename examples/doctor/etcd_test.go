@@ -44,6 +44,8 @@ var etcdTests = map[string]func(*rig){
 		r.onPlain().bind("kube-system", "Role", "providerkit-doctor-etcd", inPods)
 		r.wantText(r.settles(with(inPods, departed.NodeName)), "healthy leader", "no member is stale", departed.NodeName+": ")
 		r.wantUnchecked(with(direct, "--management-context=hub"), "--capi-cluster")
+		// On an etcd host there may be no kubeconfig.
+		r.wantText(r.doctor(with(direct, "--context=none")...), "healthy leader", "the cleaner's next step")
 
 		member := "Member " + etcdclean.Member{ID: departed.ID, Name: departed.Name}.String()
 		kubelets.Delete(departed)

@@ -79,4 +79,7 @@ func TestOnlyEtcdctlReadsMayBeRun(t *testing.T) {
 	if err := (readOnlyEtcd{}).Remove(t.Context(), etcdclean.Member{}, 1); !errors.Is(err, errEtcdWrite) {
 		t.Errorf("a direct removal gave %v", err)
 	}
+	if err := (readOnlyEtcd{}).MoveLeader(t.Context(), etcdclean.Member{}, 1); !errors.Is(err, errEtcdWrite) {
+		t.Errorf("a direct move of the leader gave %v", err)
+	}
 }

@@ -9,6 +9,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
 )
@@ -87,6 +89,10 @@ func (d *doctor) command() (*cobra.Command, error) {
 		Example:       "  doctor nodes --cloud-provider vsphere --cloud-config vsphere.conf\n  doctor vm -n default worker-1 --context harvester",
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		// Help would exit with 0, which a script takes for health.
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name what to check: nodes, platform, pools, vm, etcd or rancher")
+		},
 	}
 	root.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
 	root.CompletionOptions.HiddenDefaultCmd = true
@@ -95,9 +101,15 @@ func (d *doctor) command() (*cobra.Command, error) {
 	fs.StringVar(&d.target.context, "context", "", "The context of the cluster to examine.")
 	fs.StringVar(&d.management.kubeconfig, "management-kubeconfig", "", "The kubeconfig of the cluster that runs Cluster API and Rancher, if that is another.")
 	fs.StringVar(&d.management.context, "management-context", "", "The context of the cluster that runs Cluster API and Rancher, if that is another.")
-	fs.StringVarP(&d.namespace, "namespace", "n", "", "The namespace of the VM, of ConfigMap pools, or of Clusters and Machines.")
+	fs.StringVarP(&d.namespace, "namespace", "n", "", "The namespace of the VM, of ConfigMap pools and IPAddressClaims, or of Clusters and Machines.")
 	fs.StringVarP(&d.output, "output", "o", "text", "The format: text or json.")
-	fs.DurationVar(&d.requestTimeout, "request-timeout", 30*time.Second, "How long to wait for each answer of Kubernetes or etcd.")
+	d.requestTimeout = 30 * time.Second
+	fs.Func("request-timeout", "The `duration` to wait for each answer of Kubernetes or etcd; a bare number is seconds. (default 30s)", func(text string) (err error) {
+		if d.requestTimeout, err = clientcmd.ParseTimeout(text); err != nil || d.requestTimeout < 0 {
+			return errors.New("want a number of seconds, or a duration such as 2m")
+		}
+		return nil
+	})
 
 	nodes, platform := d.nodesCommand(), d.platformCommand()
 	root.AddCommand(nodes.Command, platform.Command, d.poolsCommand(), d.vmCommand(), d.etcdCommand(), d.rancherCommand())

@@ -17,7 +17,6 @@ import (
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm"
 	"github.com/providerkit/providerkit/instances/kube"
-	"github.com/providerkit/providerkit/providerid"
 )
 
 func (d *doctor) nodesCommand() *providerCommand {
@@ -55,7 +54,7 @@ func (d *doctor) checkNodes(ctx context.Context, p *providerCommand, names []str
 		return err
 	}
 	defer logOut(ctx, explainer.Close)
-	machines, err := d.machines(ctx)
+	machines, err := d.machinesOf(ctx, all.Items)
 	if err != nil {
 		d.skip("providerIDs against Machines", err)
 	}
@@ -82,7 +81,7 @@ func (d *doctor) checkNodes(ctx context.Context, p *providerCommand, names []str
 		})
 	}
 	if err := d.checkControllers(ctx, c, all.Items); err != nil {
-		d.skip("whether the cloud-controller-manager can be scheduled", err)
+		d.skip("whether the cloud-controller-manager can run", err)
 	}
 	d.show(tally(actions, len(nodes)))
 	return nil
@@ -228,37 +227,4 @@ func stuckTaint(n instances.Node, action ccm.Action) finding {
 		f.Fix = "it is another provider's Node: see that its CCM runs"
 	}
 	return f
-}
-
-// unpairedMachines are those whose providerID no Node has. They need not be this cluster's:
-// another cluster's is no near miss of anything here.
-func unpairedMachines(machines []machine, nodes []corev1.Node) []machine {
-	taken := map[string]bool{"": true}
-	for _, node := range nodes {
-		taken[node.Spec.ProviderID] = true
-	}
-	return slices.DeleteFunc(machines, func(m machine) bool {
-		// One with a nodeRef has been paired, here or elsewhere.
-		return taken[m.Spec.ProviderID] || (m.Status.NodeRef.Name != "" && !slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == m.Status.NodeRef.Name }))
-	})
-}
-
-func nearMisses(node *corev1.Node, x ccm.Explanation, unpaired []machine) (found []finding) {
-	// What does not parse is zero, and so no near miss.
-	id, _ := providerid.Parse(node.Spec.ProviderID)
-	has := "has"
-	if node.Spec.ProviderID == "" {
-		id, has = x.VM.Instance.ProviderID, "would get"
-	}
-	for _, m := range unpaired {
-		theirs, _ := providerid.Parse(m.Spec.ProviderID)
-		if how, near := providerid.NearMiss(id, theirs); near {
-			found = append(found, finding{
-				Object: "Node " + node.Name, Reason: "ProviderIDNearMiss",
-				Cause: fmt.Sprintf("it %s the providerID %q, and Machine %s has %q; %s, so Cluster API will never pair them", has, id, key(m.ObjectMeta), theirs, how),
-				Fix:   "make the kubelet's --provider-id and the infrastructure provider agree, then replace the Machine",
-			})
-		}
-	}
-	return found
 }

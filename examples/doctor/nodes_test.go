@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
@@ -77,22 +77,16 @@ func (r *rig) machine(name, rest string) {
 	r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta1, kind: Machine, metadata: {name: %s, namespace: default, labels: {%s: ""}}, %s}`, name, controlPlaneLabel, rest))
 }
 
-func (r *rig) controller(name string, replicas int, pod string) {
-	r.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s, namespace: kube-system}, spec: {replicas: %[2]d, selector: {matchLabels: {app: %[1]s}},
-  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: example, env: [{name: PASSWORD, value: %[4]s}]}], %[3]s}}}}`, name, replicas, pod, canary))
-}
-
-const soundPod = `hostNetwork: true, tolerations: [{key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}]`
-
 var nodeTests = map[string]func(*rig){
 	"nodes: a healthy cluster, with the CCM's own command line": func(r *rig) {
 		platform, config := r.vsphere()
 		n := r.node(platform, "a", 1, nil)
 		r.machine("a", fmt.Sprintf(`spec: {providerID: %q}`, n.ProviderID))
-		r.controller("cloud-controller-manager", 1, soundPod)
+		r.controller("cloud-controller-manager", 1, 1, soundPod)
 		args := with(patient, "--cloud-config="+config, "--v=2", "-v", "3", "--leader-elect", "--authentication_skip_lookup=true", "--node-labels=site=east")
 		got := r.want(with([]string{"nodes"}, args...))
 		r.wantText(got, "matched by providerID", "192.0.2.1 kept", "+ label site: east", "+ label topology.kubernetes.io/zone")
+		r.wantEachRefusalSaid(with([]string{"nodes"}, args...))
 		if _, open := platform.Logins(); open != 0 {
 			r.Errorf("%d sessions were left open", open)
 		}
@@ -130,23 +124,20 @@ var nodeTests = map[string]func(*rig){
 		r.wantUnchecked(with(args, "gone", "well"), "503")
 	},
 
-	"nodes: a CCM that can never schedule": func(r *rig) {
+	"nodes: Machines that were not seen were not compared": func(r *rig) {
 		platform, config := r.vsphere()
+		pair := func(name string) {
+			_, err := r.hub.Client.CoreV1().Nodes().Patch(r.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "prod"}}}`, clusterNameKey), metav1.PatchOptions{})
+			must(r, err)
+		}
 		r.node(platform, "a", 1, nil)
-		r.controller("bare-ccm", 1, "")
-		r.controller("picky-ccm", 1, soundPod+", nodeSelector: {node-role.kubernetes.io/master: ''}")
-		r.controller("crowded-ccm", 3, soundPod)
-		r.controller("idle-ccm", 0, soundPod)
-		r.controller("web", 1, "")
-		r.controller("kube-vip-cloud-provider", 1, "")
-		r.controller("ibm-cloud-provider-ip-192-0-2-9", 1, "")
+		r.node(platform, "b", 2, nil)
 		args := with([]string{"nodes", "--cloud-config=" + config}, patient...)
-		const in = "Deployment kube-system/"
-		rest := []string{in + "picky-ccm: CCMUnschedulable", in + "crowded-ccm: CCMTooManyReplicas", in + "idle-ccm: CCMScaledToZero"}
-		got := r.want(args, with(rest, in+"bare-ccm: CCMIntolerant", in+"bare-ccm: CCMNeedsPodNetwork")...)
-		r.paste(got, "CCMIntolerant", appsv1.SchemeGroupVersion.WithResource("deployments"))
-		r.paste(got, "CCMNeedsPodNetwork", appsv1.SchemeGroupVersion.WithResource("deployments"))
-		r.want(args, rest...)
+		r.wantUnchecked(with(args, "--management-context=hub", "-n", "typo"), "no Machine")
+		pair("a")
+		r.wantUnchecked(args, "--management-context")
+		pair("b")
+		r.wantText(r.want(args), "no providerID was compared")
 	},
 
 	"nodes: two platforms, and Machines in another cluster": func(r *rig) {

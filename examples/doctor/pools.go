@@ -20,7 +20,8 @@ func (d *doctor) poolsCommand() *cobra.Command {
 		Aliases: []string{"pool"},
 		Short:   "Audit address pools for exhaustion, leaks, double use, overlap and broken references",
 		Long: "Audit Harvester's IPPools and ConfigMap pools: all of them, or those that are named.\n" +
-			"The owners of their addresses are looked for there and in the management cluster.",
+			"The owners of their addresses are looked for there and in the management cluster.\n" +
+			"If no pool is named, audit the management cluster's IPAddressClaims too.",
 		Example: "  doctor pools --context harvester --management-context capi",
 		RunE:    d.check(d.checkPools),
 	}
@@ -31,6 +32,8 @@ type pool struct {
 	ipam.Store
 	kind   string // "IPPool" or "ConfigMap"
 	wanted string // who refers to it
+	// neighbour says that it was not asked for, and is read only in case it overlaps one that was.
+	neighbour bool
 }
 
 func (p pool) String() string { return p.kind + " " + p.Info().Name }
@@ -48,15 +51,27 @@ func (d *doctor) checkPools(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
+	for _, p := range d.listPools(ctx, c) {
+		p.neighbour = len(names) > 0
+		pools = include(pools, p)
+	}
+	claimed := false
 	if len(names) == 0 {
-		pools = d.addReferences(ctx, c, management, d.listPools(ctx, c))
-	}
-	if len(pools) == 0 {
-		if len(d.NotChecked) > 0 {
-			return nil
+		pools = d.addReferences(ctx, c, management, pools)
+		d.progress.say("reading IPAddressClaims")
+		if claimed, err = d.checkClaims(ctx, management); err != nil {
+			d.skip("IPAddressClaims", err)
 		}
-		return errors.New("found no IPPool and no ConfigMap pool; is this the cluster that holds them?")
 	}
+	if len(pools) > 0 {
+		d.auditPools(ctx, c, management, pools)
+	} else if !claimed && len(d.NotChecked) == 0 {
+		return errors.New("found no IPPool, ConfigMap pool or IPAddressClaim; is this the cluster that holds them?")
+	}
+	return nil
+}
+
+func (d *doctor) auditPools(ctx context.Context, c, management *cluster, pools []pool) {
 	var chain ipam.Chain
 	for _, p := range pools {
 		chain = append(chain, ipam.NewPool(p.Store, ipam.Options{}))
@@ -77,15 +92,17 @@ func (d *doctor) checkPools(ctx context.Context, names []string) error {
 		Gone:  w.gone, InUse: w.uses(),
 	})
 	for i, r := range reports {
+		if pools[i].neighbour {
+			r = ipam.Report{Findings: slices.DeleteFunc(r.Findings, func(f ipam.Finding) bool { return f.Kind != ipam.Unreadable })}
+		}
 		d.reportPool(c.location, pools[i], r, w)
 	}
-	return nil
 }
 
 func namedPools(c *cluster, names []string) (pools []pool, err error) {
 	for _, name := range names {
 		p := pool{kind: "IPPool"}
-		if rest, ok := strings.CutPrefix(name, "configmap/"); ok {
+		if kind, rest, ok := strings.Cut(name, "/"); ok && slices.Contains([]string{"configmap", "configmaps", "cm"}, strings.ToLower(kind)) {
 			p.kind = "ConfigMap"
 			p.Store, err = configmap.NewStore(c.CoreV1(), c.namespace, rest)
 		} else {

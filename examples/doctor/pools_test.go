@@ -36,6 +36,7 @@ var poolTests = map[string]func(*rig){
 			must(r, err)
 		}
 		r.wantText(r.want([]string{"pools"}), "4 of 10 held, 6 free")
+		r.wantEachRefusalSaid([]string{"pools"})
 		r.wantUnchecked([]string{"pools", "--context=nobody"}, "forbidden")
 		r.wantUnchecked([]string{"pools", "--context=plain"}, "found no IPPool")
 		// Owners that cannot be seen are not gone.
@@ -61,6 +62,8 @@ var poolTests = map[string]func(*rig){
 		got := r.want([]string{"pools"}, "IPPool full: Exhausted", "IPPool leaky: Orphan", "IPPool east: DoubleUse", "IPPool east: WrongOwner",
 			"IPPool shared: DoubleUse", "IPPool east: Overlap", "IPPool west: Overlap", "IPPool typo: Missing")
 		r.wantText(got, "HarvesterCluster default/prod refers to it")
+
+		r.want([]string{"pools", "west"}, "IPPool west: Overlap")
 
 		r.paste(got, "Orphan", ipPools)
 		r.paste(r.want([]string{"pools", "leaky"}, "IPPool leaky: Drift"), "Drift", ipPools)
@@ -99,5 +102,8 @@ var poolTests = map[string]func(*rig){
 		r.want([]string{"pools"}, "ConfigMap default/workers: Orphan")
 		r.machine("w", "spec: {}")
 		r.want([]string{"pools", "configmap/workers", "configmap/typo"}, "ConfigMap default/typo: Missing")
+		r.want([]string{"pools", "cm/workers"})
+		r.ipPool("other", 10, 19, 10, "")
+		r.wantEachRefusalSaid([]string{"pools", "configmap/workers"})
 	},
 }

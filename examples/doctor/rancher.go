@@ -104,6 +104,9 @@ func (d *doctor) checkCACerts(ctx context.Context, c *cluster) (cacerts setting,
 	case err != nil:
 		f.Reason, f.Cause = "CACertsInvalid", "its value cannot be parsed: "+err.Error()
 		d.find(f)
+	case len(trusted) > 0 && !slices.ContainsFunc(trusted, func(cert *x509.Certificate) bool { return time.Now().Before(cert.NotAfter) }):
+		f.Reason, f.Cause = "CACertsInvalid", "every certificate in it has expired"
+		d.find(f)
 	case len(trusted) == 0 && mode != "system-store":
 		f.Reason, f.Cause = "CACertsEmpty", "it is empty, as when TLS ends outside Rancher, and agent-tls-mode is "+mode+", so Turtles imports nothing"
 		d.find(f)
@@ -146,6 +149,9 @@ func (d *doctor) checkImportLabels(ctx context.Context, c *cluster, names []stri
 		if !slices.ContainsFunc(clusters, func(o object) bool { return o.Name == name }) {
 			return fmt.Errorf("there is no Cluster %q", name)
 		}
+	}
+	if len(clusters) == 0 {
+		return errors.New("found no Cluster; check -n and --management-context")
 	}
 	for _, o := range clusters {
 		if len(names) > 0 && !slices.Contains(names, o.Name) {

@@ -43,16 +43,23 @@ func findDeployment(ctx context.Context, c *cluster, namespace, name string) (*d
 
 func (o *deployment) String() string { return "Deployment " + key(o.ObjectMeta) }
 
-// trouble says why no pod serves, or is "" if one does. It leaves out a container's last words,
-// in which the agent prints its environment.
+// trouble says why no pod serves, or is "" if one does. It leaves out messages: a container's last
+// words, in which the agent prints its environment, and an admission webhook's, which can quote it.
 func (o *deployment) trouble() string {
-	if o.Status.ReadyReplicas > 0 {
+	switch {
+	case *o.Spec.Replicas == 0:
+		return "it is scaled to zero"
+	case len(o.pods) == 0 && slices.ContainsFunc(o.Status.Conditions, isReplicaFailure):
+		return "it has no pod, because the API server refuses to create one, as under a quota or Pod Security"
+	case len(o.pods) == 0: // whatever its status says, which can be stale
+		return "it has no pod"
+	case o.Status.ReadyReplicas > 0:
 		return o.crashLoop()
 	}
-	if *o.Spec.Replicas == 0 {
-		return "it is scaled to zero"
-	}
 	for _, pod := range o.pods {
+		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable }) {
+			return fmt.Sprintf("no Node can take its pod %s", pod.Name)
+		}
 		for _, c := range pod.Status.ContainerStatuses {
 			if c.State.Waiting != nil {
 				return fmt.Sprintf("its pod %s is in %s, after %s", pod.Name, c.State.Waiting.Reason, count(int(c.RestartCount), "restart"))
@@ -60,6 +67,28 @@ func (o *deployment) trouble() string {
 		}
 	}
 	return "none of its pods is ready"
+}
+
+func isReplicaFailure(c appsv1.DeploymentCondition) bool {
+	return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue
+}
+
+// failing is the finding for a deployment in trouble. readLog is the fix if there is a log to read.
+func (o *deployment) failing(c *cluster, reason, readLog string) finding {
+	f := finding{Object: o.String(), Reason: reason, Cause: o.trouble()}
+	hasRun := func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil || c.RestartCount > 0 })
+	}
+	switch {
+	case *o.Spec.Replicas == 0:
+		f.Fix, f.Command = "scale it up", o.kubectl(c, "scale", "--replicas=1")
+	case slices.ContainsFunc(o.pods, hasRun):
+		f.Fix, f.Command = readLog, o.kubectl(c, "logs")
+	default:
+		f.Fix = "read the events of its ReplicaSets and pods"
+		f.Command = c.kubectl("-n", o.Namespace, "describe", "replicasets,pods", "--selector="+metav1.FormatLabelSelector(o.Spec.Selector))
+	}
+	return f
 }
 
 // crashLoop finds pods that all keep crashing: one with no readiness probe is ready between its crashes.
@@ -103,7 +132,7 @@ func (d *doctor) checkTurtles(ctx context.Context, c *cluster, cacertsChanged ti
 	case o == nil:
 		d.find(finding{Object: "Deployment " + turtlesName, Reason: "TurtlesNotRunning", Cause: "no namespace has it", Fix: "install Rancher Turtles"})
 	case o.trouble() != "":
-		d.find(finding{Object: o.String(), Reason: "TurtlesNotRunning", Cause: o.trouble(), Fix: "read its events and its log", Command: o.kubectl(c, "describe")})
+		d.find(o.failing(c, "TurtlesNotRunning", "read its log"))
 	case !o.runningSince().IsZero() && o.runningSince().Before(cacertsChanged):
 		d.find(finding{
 			Object: o.String(), Reason: "TurtlesNotRestarted", Fix: "restart it", Command: o.kubectl(c, "rollout", "restart"),
@@ -129,10 +158,9 @@ func (d *doctor) checkAgent(ctx context.Context, c *cluster) error {
 			Fix: "mend the other findings; then read Turtles' log",
 		})
 	case o.trouble() != "":
-		d.find(finding{
-			Object: o.String(), Reason: "AgentFailing", Cause: o.trouble() + `, so Rancher shows "Waiting for agent"`, Command: o.kubectl(c, "logs"),
-			Fix: "read its log: the cluster must resolve Rancher's name, reach it over HTTPS, and trust its certificate",
-		})
+		f := o.failing(c, "AgentFailing", "read its log: the cluster must resolve Rancher's name, reach it over HTTPS, and trust its certificate")
+		f.Cause += `, so Rancher shows "Waiting for agent"`
+		d.find(f)
 	default:
 		d.show(subject{Object: o.String(), Summary: "is running"})
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"time"
@@ -24,6 +26,14 @@ func (r *rig) deployment(name string, ready int, state string) {
 
 func runningFrom(offset time.Duration) string {
 	return fmt.Sprintf("{running: {startedAt: %q}}", time.Now().Add(offset).UTC().Format(time.RFC3339))
+}
+
+func expiredCA(r *rig) string {
+	ca := etcdcluster.NewCA(r).TLS
+	ca.Leaf.NotAfter = time.Now().Add(-time.Minute)
+	der, err := x509.CreateCertificate(rand.Reader, ca.Leaf, ca.Leaf, ca.Leaf.PublicKey, ca.PrivateKey)
+	must(r, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }
 
 const crashing = "{waiting: {reason: CrashLoopBackOff, message: token " + canary + "}}"
@@ -62,7 +72,8 @@ var rancherTests = map[string]func(*rig){
 		cluster("fleet", "")
 		r.apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: local, namespace: default,
   ownerReferences: [{apiVersion: provisioning.cattle.io/v1, kind: Cluster, name: local, uid: "1"}]}}`)
-		r.want(args)
+		r.wantEachRefusalSaid(args)
+		r.wantUnchecked(with(args, "-n", "typo"), "no Cluster")
 
 		const crashed = `, lastState: {terminated: {exitCode: 1, startedAt: "2020-01-01T00:00:00Z", finishedAt: "2020-01-01T00:00:05Z", message: ` + canary + `}}`
 		workload.deployment(agentName, 1, runningFrom(time.Hour)+crashed) // just started, however slow the test is
@@ -78,5 +89,27 @@ var rancherTests = map[string]func(*rig){
 		r.wantUnchecked([]string{"rancher", "--context=plain"}, "--management-context")
 		r.wantUnchecked([]string{"rancher", "--context=nobody"}, "forbidden")
 		r.wantUnchecked(with(args, "typo"), `no Cluster "typo"`)
+	},
+
+	"rancher: an agent that never started, and a CA that has expired": func(r *rig) {
+		r.apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: prod, namespace: default, labels: {` + importLabel + `: "true"}}}`)
+		r.setting("cacerts", expiredCA(r)+string(etcdcluster.NewCA(r).CertPEM))
+		r.deployment(turtlesName, 1, runningFrom(time.Hour))
+		const failing, pod = "Deployment cattle-system/" + agentName + ": AgentFailing", "{automountServiceAccountToken: false, containers: [{name: main, image: example}]}"
+		agent := func(replicas int, status string) result {
+			r.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, namespace: cattle-system},
+  spec: {replicas: %d, selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: %s}}, status: {%s}}`, agentName, replicas, pod, status))
+			return r.want([]string{"rancher"}, failing)
+		}
+		const events = "describe replicasets,pods --selector=app=agent"
+		r.wantText(agent(1, "replicas: 1, readyReplicas: 1"), "it has no pod", events)
+		r.wantText(agent(1, `conditions: [{type: ReplicaFailure, status: "True", reason: FailedCreate, message: `+canary+`}]`), "refuses to create", events)
+		r.wantText(agent(0, ""), "scale --replicas=1")
+		r.apply(`{apiVersion: v1, kind: Pod, metadata: {name: agent-1, namespace: cattle-system, labels: {app: agent}}, spec: ` + pod + `,
+  status: {conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]}}`)
+		r.wantText(agent(1, ""), "no Node can take its pod", events)
+
+		r.setting("cacerts", expiredCA(r))
+		r.wantText(r.want([]string{"rancher"}, failing, "Setting cacerts: CACertsInvalid"), "has expired")
 	},
 }

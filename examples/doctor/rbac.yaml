@@ -17,8 +17,12 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [list]
+  # If your IPAddressClaims have other kinds of owner or of pool, add them to the next two rules.
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [harvesterclusters, harvestermachines]
+    resources: [harvesterclusters, harvestermachines, vspherevms, vspheremachines, nutanixmachines, ibmpowervsmachines, kubevirtmachines, kitmachines]
+    verbs: [list]
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [ipaddressclaims, ipaddresses, inclusterippools, globalinclusterippools]
     verbs: [list]
   - apiGroups: [loadbalancer.harvesterhci.io]
     resources: [ippools, loadbalancers]

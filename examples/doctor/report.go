@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -68,8 +70,11 @@ func (r *report) skip(check string, err error) {
 		return
 	}
 	n := notChecked{Checks: []string{check}, Cause: err.Error()}
-	if strings.Contains(n.Cause, "is forbidden") { // several packages pass on only the text
+	switch {
+	case strings.Contains(n.Cause, "is forbidden"): // several packages pass on only the text
 		n.Fix = "grant the permission; examples/doctor/rbac.yaml has the roles"
+	case apierrors.IsUnauthorized(err):
+		n.Fix = "the API server rejected the kubeconfig's credentials; log in again, or renew them"
 	}
 	r.NotChecked = append(r.NotChecked, n)
 }

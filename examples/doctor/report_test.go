@@ -48,6 +48,7 @@ func TestBadInputIsNamedAndQuotesNoSecret(t *testing.T) {
 	broken := filepath.Join(t.TempDir(), "broken")
 	must(t, os.WriteFile(broken, []byte("users: [{user: {token: "+canary+"}}]\nkind: "+canary), 0o600))
 	for args, want := range map[string]string{
+		"":        "name what to check",
 		"nodes":   "--cloud-config",
 		"nodez":   "nodes",
 		"vm":      "name one VM",
@@ -56,6 +57,7 @@ func TestBadInputIsNamedAndQuotesNoSecret(t *testing.T) {
 		"rancher": "not a kubeconfig",
 
 		"etcd --distribution=k3s":                        "--endpoints",
+		"pools --request-timeout=-1s":                    "number of seconds",
 		"pools -o yaml":                                  "text or json",
 		"nodes --cloud-config=x --node-ip-cdir=x":        "unknown flag",
 		"nodes --cloud-config=x --master=x":              "unknown flag",

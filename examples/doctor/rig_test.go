@@ -46,7 +46,7 @@ type stage struct {
 
 func TestOnRealAPIServers(t *testing.T) {
 	s := newStage(t)
-	for _, tests := range []map[string]func(*rig){nodeTests, platformTests, poolTests, vmTests, rancherTests, etcdTests, guardTests} {
+	for _, tests := range []map[string]func(*rig){nodeTests, controllerTests, platformTests, poolTests, claimTests, vmTests, rancherTests, etcdTests, guardTests, kubeconfigTests} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&rig{T: t, stage: s, server: s.hub}) })
 		}
@@ -86,6 +86,10 @@ func newStage(t *testing.T) *stage {
 		{"infrastructure.cluster.x-k8s.io", "v1alpha1", "HarvesterMachine", "Namespaced"},
 		{"loadbalancer.harvesterhci.io", "v1beta1", "IPPool", "Cluster"},
 		{"loadbalancer.harvesterhci.io", "v1beta1", "LoadBalancer", "Namespaced"},
+		{ipamGroup, "v1beta2", "IPAddressClaim", "Namespaced"},
+		{ipamGroup, "v1beta2", "IPAddress", "Namespaced"},
+		{ipamGroup, "v1beta2", "InClusterIPPool", "Namespaced"},
+		{ipamGroup, "v1beta2", "GlobalInClusterIPPool", "Cluster"},
 		{"harvesterhci.io", "v1beta1", "VirtualMachineImage", "Namespaced"},
 		{"management.cattle.io", "v3", "Setting", "Cluster"},
 		{"k8s.cni.cncf.io", "v1", "NetworkAttachmentDefinition", "Namespaced"},

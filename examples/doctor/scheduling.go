@@ -1,117 +1,80 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/providerkit/providerkit/instances/kube"
 )
 
-// A workload is a Deployment or a DaemonSet.
-type workload struct {
-	metav1.ObjectMeta
-	kind            string
-	pod             corev1.PodSpec
-	replicas, ready int32
-}
-
-var (
-	controllerName = regexp.MustCompile(`cloud-controller-manager|cloud-provider|vsphere-cpi|(^|[-/])ccm($|[-:@])`)
-	// These are named like one, but serve only load balancers, and initialise no Node.
-	balancerName = regexp.MustCompile(`kube-vip|^ibm-cloud-provider-ip-`)
-)
-
-// isController reports whether w is this cluster's cloud-controller-manager.
-func (w workload) isController() bool {
-	return slices.ContainsFunc(w.pod.Containers, func(c corev1.Container) bool {
-		// One in a pod with a kubeconfig serves a guest cluster, as KubeVirt's does.
-		remote := !w.pod.HostNetwork && slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return strings.HasPrefix(arg, "--kubeconfig") })
-		image := c.Image[strings.LastIndex(c.Image, "/")+1:] // CSI drivers are published under cloud-provider-* too
-		names := []string{w.Name, c.Name, image}
-		return !remote && !strings.Contains(w.Name, "operator") && slices.ContainsFunc(names, controllerName.MatchString) && !slices.ContainsFunc(names, balancerName.MatchString)
-	})
-}
-
-func (d *doctor) checkControllers(ctx context.Context, c *cluster, nodes []corev1.Node) error {
-	deployments, err := c.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	daemonSets, err := c.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	var all []workload
-	for _, o := range deployments.Items {
-		all = append(all, workload{o.ObjectMeta, "Deployment", o.Spec.Template.Spec, *o.Spec.Replicas, o.Status.ReadyReplicas})
-	}
-	for _, o := range daemonSets.Items {
-		all = append(all, workload{o.ObjectMeta, "DaemonSet", o.Spec.Template.Spec, o.Status.DesiredNumberScheduled, o.Status.NumberReady})
-	}
-	all = slices.DeleteFunc(all, func(w workload) bool { return !w.isController() })
-	if len(all) == 0 {
-		d.show(subject{Object: "CCM", Summary: "no Deployment or DaemonSet here looks like one"})
-	}
-	for _, w := range all {
-		d.show(subject{Object: w.kind + " " + key(w.ObjectMeta), Summary: fmt.Sprintf("a CCM, with %d of %d pods ready", w.ready, w.replicas)})
-		d.Findings = append(d.Findings, w.findings(c.location, nodes)...)
-	}
-	return nil
-}
-
-func (w workload) findings(at location, nodes []corev1.Node) (found []finding) {
+// findings are what keeps a CCM from running. dnsWaits says that the cluster's DNS is down while Nodes have the init taint.
+func (w workload) findings(at location, nodes []corev1.Node, dnsWaits bool) (found []finding) {
 	add := func(reason, cause, fix, verb string, args ...string) {
-		found = append(found, finding{
-			Object: w.kind + " " + key(w.ObjectMeta), Reason: reason, Cause: cause, Fix: fix,
-			Command: at.kubectl(append([]string{"-n", w.Namespace, verb, strings.ToLower(w.kind), w.Name}, args...)...),
-		})
+		f := finding{Object: w.String(), Reason: reason, Cause: cause, Fix: fix}
+		switch {
+		case w.kind != staticPod:
+			f.Command = at.kubectl(append([]string{"-n", w.Namespace, verb, strings.ToLower(w.kind), w.Name}, args...)...)
+		case verb == "describe":
+			f.Command = at.kubectl("-n", w.Namespace, verb, "pod", w.pod.Name)
+		default:
+			f.Fix += ", in its manifest on each Node that runs it"
+		}
+		found = append(found, f)
 	}
-	if !w.tolerates(corev1.Taint{Key: cloudapi.TaintExternalCloudProvider, Value: "true", Effect: corev1.TaintEffectNoSchedule}) {
+	spec := w.pod.Spec
+	// The scheduler, which enforces the taint, never sees a static pod.
+	if w.kind != staticPod && !w.tolerates(corev1.Taint{Key: cloudapi.TaintExternalCloudProvider, Value: "true", Effect: corev1.TaintEffectNoSchedule}) {
 		toleration := fmt.Sprintf(`{"key":%q,"operator":"Exists"}`, cloudapi.TaintExternalCloudProvider)
 		path, value := "/-", toleration
-		if len(w.pod.Tolerations) == 0 {
+		if len(spec.Tolerations) == 0 {
 			path, value = "", "["+toleration+"]"
 		}
 		add("CCMIntolerant", "it does not tolerate the init taint, so it can never start on the Nodes that wait for it", "add the toleration",
 			"patch", "--type=json", "-p", fmt.Sprintf(`[{"op":"add","path":"/spec/template/spec/tolerations%s","value":%s}]`, path, value))
 	}
-	if !w.pod.HostNetwork {
+	if !spec.HostNetwork {
 		add("CCMNeedsPodNetwork", "it needs the pod network, which may not start until this controller has lifted the init taint", "run it on the host's network",
 			"patch", "-p", `{"spec":{"template":{"spec":{"hostNetwork":true}}}}`)
 	}
+	// On the host's network, ClusterFirst falls back on the Node's resolver.
+	if dnsWaits && spec.DNSPolicy == corev1.DNSClusterFirstWithHostNet {
+		add("CCMNeedsClusterDNS", "its dnsPolicy sends lookups to the cluster's DNS, which has no ready pod, and may not get one until this controller has lifted the init taint",
+			"if it reaches the platform by name, set dnsPolicy to Default", "patch", "-p", `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`)
+	}
 
 	fitting, obstacles := w.place(nodes)
-	takesPorts := w.pod.HostNetwork && slices.ContainsFunc(w.pod.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
+	takesPorts := slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
 	switch {
+	case w.kind == staticPod:
 	case fitting == 0:
 		add("CCMUnschedulable", "no Node can take it: "+obstacles, "correct its nodeSelector, affinity or tolerations", "edit")
 	case w.kind == "DaemonSet":
 	case w.replicas == 0:
-		add("CCMScaledToZero", "it has no replicas", "scale it up, unless another CCM has taken over", "scale", "--replicas=1")
-	case w.pod.HostNetwork && w.replicas > fitting && (takesPorts || w.ready < w.replicas):
+		add("CCMScaledToZero", "it has no replicas, and no other CCM here runs", "scale it up, unless a CCM outside the cluster has taken over", "scale", "--replicas=1")
+	case spec.HostNetwork && w.replicas > fitting && (takesPorts || w.ready < w.replicas):
 		add("CCMTooManyReplicas", fmt.Sprintf("it wants %d replicas, but the host's network allows one on a Node, and %s can take it", w.replicas, count(int(fitting), "Node")),
 			"scale it down", "scale", fmt.Sprint("--replicas=", fitting))
+	}
+	if len(found) == 0 && w.ready == 0 {
+		add("CCMNotRunning", "none of its pods is ready, so it initialises and deletes no Node", "read its pods' events and logs", "describe")
 	}
 	return found
 }
 
 func (w workload) tolerates(taint corev1.Taint) bool {
-	return slices.ContainsFunc(w.pod.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
+	return slices.ContainsFunc(w.pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
 }
 
 // place counts the Nodes that could take w, and says what keeps it from the others.
 func (w workload) place(nodes []corev1.Node) (fitting int32, obstacles string) {
-	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: w.pod})
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: w.pod.Spec})
 	barred := map[string]int{}
 	for i := range nodes {
 		taints := nodes[i].Spec.Taints

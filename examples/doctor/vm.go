@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirtprovision"
 )
@@ -36,7 +37,9 @@ func (d *doctor) checkVM(ctx context.Context, cfg kubevirtprovision.Config, name
 	}
 	cfg.Client, cfg.Namespace = c.dynamic, c.namespace
 	x, err := kubevirtprovision.Explain(ctx, cfg, name)
-	if err != nil {
+	if apierrors.IsNotFound(err) { // a missing VM is a finding, so this is a missing kind
+		return fmt.Errorf("%w; name Harvester's cluster with --context", err)
+	} else if err != nil {
 		return err
 	}
 	if x.Instance != nil {
@@ -49,7 +52,7 @@ func (d *doctor) checkVM(ctx context.Context, cfg kubevirtprovision.Config, name
 	}
 	for _, f := range x.Findings {
 		if tool, rest, ok := strings.Cut(f.Command, " "); ok {
-			f.Command = shell(append([]string{tool}, c.flags()...)...) + " " + rest
+			f.Command = shell(c.tool(tool)...) + " " + rest
 		}
 		d.find(finding{Object: f.Object, Reason: f.Reason, Warning: f.Warning, Cause: f.Cause, Fix: f.Fix, Command: f.Command})
 	}

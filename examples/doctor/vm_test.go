@@ -67,6 +67,8 @@ var vmTests = map[string]func(*rig){
 		r.bind(ns, "ClusterRole", "providerkit-doctor-vm", well)
 		r.wantText(r.want(well), "192.0.2.1", "root, init")
 		r.wantUnchecked(with(well, "--context=nobody"), "forbidden")
+		r.wantUnchecked(with(well, "--context=plain"), "name Harvester's cluster")
+		r.wantEachRefusalSaid(well)
 
 		r.want(add("lint", "misspelt", asIs), secret+"misspelt: CloudInit")
 		r.want(add("stuck", "lost", func(v *virtv1.VirtualMachineInstance) {
