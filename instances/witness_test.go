@@ -56,6 +56,16 @@ func TestReadyNodeThatCannotBeReadHoldsDeletions(t *testing.T) {
 	}, h)
 }
 
+func TestReadyNodeThatALaterListingLacksHoldsTheSecondProof(t *testing.T) {
+	inWorld(t, instances.Info{AlwaysList: true}, defaults, func(w *world) {
+		nodes := w.addMany(3)
+		n := w.kill(nodes[0])
+		w.wantHeld(n, 0, instances.HoldConfirming)
+		w.must(w.fake.DestroyVM(nodes[2].Name))
+		w.wantHeld(n, time.Minute, instances.HoldReadyNodeMissing)
+	})
+}
+
 func TestOneWitnessedProofIsNotEnough(t *testing.T) {
 	inWorld(t, withUUIDs, defaults, func(w *world) {
 		n := w.kill(w.add("node"))

@@ -205,6 +205,41 @@ func TestFallbackGetsOnlyNodesThatAreNotOurs(t *testing.T) {
 	})
 }
 
+// A scribbler writes on each Node that it is given.
+type scribbler struct{}
+
+func (scribbler) InstanceExists(_ context.Context, node *corev1.Node) (bool, error) {
+	node.Labels["exists"] = ""
+	return true, nil
+}
+
+func (scribbler) InstanceShutdown(_ context.Context, node *corev1.Node) (bool, error) {
+	node.Labels["shutdown"] = ""
+	return false, nil
+}
+
+func (scribbler) InstanceMetadata(_ context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
+	node.Labels["metadata"] = ""
+	return nil, nil
+}
+
+func TestNodePassedInIsNeverModified(t *testing.T) {
+	withCloud(t, ccm.Options{Fallback: scribbler{}}, func(r *rig) {
+		for _, n := range []instances.Node{r.addVM("ours"), {Name: "foreign", ProviderID: "theirs://x"}} {
+			n.Labels = map[string]string{"site": "lab"}
+			given := ccmtest.NewNode(n)
+			before := given.DeepCopy()
+			_, metaErr := r.cloud.InstanceMetadata(r.Context(), given)
+			_, existsErr := r.cloud.InstanceExists(r.Context(), given)
+			_, shutdownErr := r.cloud.InstanceShutdown(r.Context(), given)
+			r.must(errors.Join(metaErr, existsErr, shutdownErr))
+			if diff := cmp.Diff(before, given); diff != "" {
+				r.Errorf("%s changed:\n%s", n.Name, diff)
+			}
+		}
+	})
+}
+
 type existingProvider struct {
 	cloudfake.Cloud
 	initialized, informed atomic.Bool
