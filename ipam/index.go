@@ -15,7 +15,7 @@ type index struct {
 	unusable error
 	v4, v6   space
 
-	held    map[netip.Addr]Entry
+	held    table
 	byOwner map[string][]netip.Addr
 
 	history     list.List // of Entry, the longest free first
@@ -31,9 +31,10 @@ type index struct {
 
 // A space is one family's part of a pool.
 type space struct {
-	spans       []span
-	total, used int64
-	last        netip.Addr
+	spans []span
+	// Of the total, used are held and remembered are in the history.
+	total, used, remembered int64
+	last                    netip.Addr
 }
 
 func newIndex(s State) *index {
@@ -41,7 +42,6 @@ func newIndex(s State) *index {
 		version:     s.Version,
 		spec:        s.Spec,
 		stored:      s.Counters,
-		held:        make(map[netip.Addr]Entry, len(s.Held)),
 		byOwner:     make(map[string][]netip.Addr, len(s.Held)),
 		freed:       make(map[netip.Addr]*list.Element, len(s.Freed)),
 		byLastOwner: make(map[string][]netip.Addr, len(s.Freed)),
@@ -59,7 +59,7 @@ func newIndex(s State) *index {
 		x.hold(e)
 	}
 	for _, e := range slices.SortedFunc(slices.Values(s.Freed), x.compareFreed) {
-		if _, held := x.held[e.Addr]; held {
+		if _, held := x.held.get(e.Addr); held {
 			x.stale = append(x.stale, e.Addr)
 		} else {
 			x.remember(e)
@@ -93,14 +93,24 @@ func (x *index) offers(a netip.Addr) bool {
 	return slices.ContainsFunc(x.spaceOf(a).spans, func(s span) bool { return s.Contains(a) })
 }
 
+// rangeOf is [Spec.rangeOf], without working out the defaults again for an address that the pool offers.
+func (x *index) rangeOf(a netip.Addr) (Range, bool) {
+	for _, s := range x.spaceOf(a).spans {
+		if s.Contains(a) {
+			return s.of, true
+		}
+	}
+	return x.spec.rangeOf(a)
+}
+
 // strays returns the entries whose addresses the pool no longer offers.
 func (x *index) strays() []Entry {
-	if int64(len(x.held)) == x.v4.used+x.v6.used {
+	if int64(x.held.len) == x.v4.used+x.v6.used {
 		return nil
 	}
 	var strays []Entry
-	for a, e := range x.held {
-		if !x.offers(a) {
+	for e := range x.held.all {
+		if !x.offers(e.Addr) {
 			strays = append(strays, e)
 		}
 	}
@@ -120,38 +130,69 @@ func (x *index) drifted() bool {
 	return x.unusable == nil && x.stored != nil && *x.stored != x.counters()
 }
 
+// holder returns the owner of a, or the zero Owner.
+func (x *index) holder(a netip.Addr) Owner {
+	e, _ := x.held.get(a)
+	return e.Owner
+}
+
+// has reports whether e is held just as it is.
+func (x *index) has(e Entry) bool {
+	now, held := x.held.get(e.Addr)
+	return held && now.equal(e)
+}
+
 func (x *index) hold(e Entry) {
-	x.forget(e.Addr)
-	x.held[e.Addr] = e
+	x.occupy(e.Addr)
+	x.held.set(e)
 	x.byOwner[e.Owner.Name] = append(x.byOwner[e.Owner.Name], e.Addr)
-	x.busy.add(numberOf(e.Addr))
 	if x.offers(e.Addr) {
 		x.spaceOf(e.Addr).used++
 	}
 }
 
 func (x *index) remember(e Entry) {
-	x.forget(e.Addr)
+	x.occupy(e.Addr)
 	x.freed[e.Addr] = x.history.PushBack(e)
 	x.byLastOwner[e.Owner.Name] = append(x.byLastOwner[e.Owner.Name], e.Addr)
-	x.busy.add(numberOf(e.Addr))
+	if x.offers(e.Addr) {
+		x.spaceOf(e.Addr).remembered++
+	}
+}
+
+// occupy readies a for a new entry.
+func (x *index) occupy(a netip.Addr) {
+	if !x.dropEntry(a) {
+		x.busy.add(numberOf(a))
+	}
 }
 
 // forget leaves a neither held nor in the history.
 func (x *index) forget(a netip.Addr) {
-	if e, ok := x.held[a]; ok {
-		delete(x.held, a)
+	if x.dropEntry(a) {
+		x.busy.remove(numberOf(a))
+	}
+}
+
+// dropEntry reports whether a had an entry. It leaves a busy.
+func (x *index) dropEntry(a netip.Addr) bool {
+	if e, ok := x.held.get(a); ok {
+		x.held.remove(a)
 		unlist(x.byOwner, e)
-		if x.offers(a) {
-			x.spaceOf(a).used--
+		if x.offers(e.Addr) {
+			x.spaceOf(e.Addr).used--
 		}
-	} else if el, ok := x.freed[a]; ok {
+		return true
+	}
+	el, ok := x.freed[a]
+	if ok {
 		delete(x.freed, a)
 		unlist(x.byLastOwner, x.history.Remove(el).(Entry))
-	} else {
-		return
+		if x.offers(a) {
+			x.spaceOf(a).remembered--
+		}
 	}
-	x.busy.remove(numberOf(a))
+	return ok
 }
 
 func unlist(m map[string][]netip.Addr, e Entry) {
@@ -164,7 +205,7 @@ func unlist(m map[string][]netip.Addr, e Entry) {
 
 // unused returns the next address after the cursor that is neither held nor in the history.
 func (x *index) unused(sp *space) (netip.Addr, bool) {
-	if len(sp.spans) == 0 {
+	if sp.used+sp.remembered == sp.total {
 		return netip.Addr{}, false
 	}
 	first, from := sp.resume()

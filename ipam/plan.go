@@ -25,7 +25,7 @@ type plan struct {
 func (p *plan) find(req Request) (Lease, error) {
 	var found Entry
 	for _, a := range p.byOwner[req.Owner.Name] {
-		e := p.held[a]
+		e, _ := p.held.get(a)
 		if e.Owner.fencedFrom(req.Owner) {
 			return Lease{}, fmt.Errorf("%w: %s is held under that name by UID %s, not %s; release or reclaim it first",
 				ErrOwnerConflict, a, e.Owner.UID, req.Owner.UID)
@@ -57,14 +57,14 @@ func (p *plan) fence(owner Owner) {
 		return
 	}
 	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
-		if p.held[a].Owner.UID == "" {
+		if p.holder(a).UID == "" {
 			p.take(a, owner)
 		}
 	}
 }
 
 func (p *plan) lease(a netip.Addr) (Lease, error) {
-	r, ok := p.spec.rangeOf(a)
+	r, ok := p.rangeOf(a)
 	if !ok {
 		return Lease{}, cmp.Or(p.unusable, fmt.Errorf("%w: it still holds %s, but no subnet of the pool contains that; restore the subnet, or release it", ErrInvalid, a))
 	}
@@ -82,7 +82,7 @@ func (p *plan) reserve(req Request) (Lease, error) {
 	p.fence(req.Owner)
 	if others := p.byOwner[req.Owner.Name]; req.Owner.UID == "" && len(others) > 0 {
 		// One fence covers all that a name holds.
-		req.Owner = p.held[others[0]].Owner
+		req.Owner = p.holder(others[0])
 	}
 	p.take(a, req.Owner)
 	return p.lease(a)
@@ -135,7 +135,7 @@ func (p *plan) next(family Family) (netip.Addr, error) {
 }
 
 func (p *plan) available(a netip.Addr, owner Owner) error {
-	if e, held := p.held[a]; held {
+	if e, held := p.held.get(a); held {
 		return fmt.Errorf("%w: %q holds %s", ErrAddressTaken, e.Owner.Name, a)
 	}
 	if !p.offers(a) {
@@ -159,7 +159,7 @@ func (p *plan) describeCooling(e Entry) string {
 
 func (p *plan) release(owner Owner) {
 	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
-		if !p.held[a].Owner.fencedFrom(owner) {
+		if !p.holder(a).fencedFrom(owner) {
 			p.free(a)
 		}
 	}
@@ -172,7 +172,7 @@ func (p *plan) take(a netip.Addr, owner Owner) {
 }
 
 func (p *plan) free(a netip.Addr) {
-	p.remember(Entry{Addr: a, Owner: Owner{Name: p.held[a].Owner.Name}, Since: p.now})
+	p.remember(Entry{Addr: a, Owner: Owner{Name: p.holder(a).Name}, Since: p.now})
 	p.touched = append(p.touched, a)
 }
 
@@ -215,7 +215,7 @@ func (p *plan) change() Change {
 	p.stale = nil
 	slices.SortFunc(touched, netip.Addr.Compare)
 	for _, a := range slices.Compact(touched) {
-		if e, ok := p.held[a]; ok {
+		if e, ok := p.held.get(a); ok {
 			c.Held = append(c.Held, e)
 		} else if el, ok := p.freed[a]; ok {
 			c.Freed = append(c.Freed, el.Value.(Entry))

@@ -127,7 +127,7 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 		pl.force = pl.force || pl.drifted()
 		for _, e := range due {
 			// With no time, only the version shows that the entry was not freed and made again.
-			if pl.held[e.Addr].equal(e) && (!e.Since.IsZero() || pl.version == judgedAt) && r.stands(e) {
+			if pl.has(e) && (!e.Since.IsZero() || pl.version == judgedAt) && r.stands(e) {
 				pl.free(e.Addr)
 				tried[e.Addr] = pl.version
 			}
@@ -146,7 +146,7 @@ func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *in
 		return nil, slices.DeleteFunc(slices.Clone(due), func(e Entry) bool { return tried[e.Addr] == "" }), nil, err
 	}
 	for _, e := range due {
-		if held := x.held[e.Addr].equal(e); held && r.stands(e) {
+		if held := x.has(e); held && r.stands(e) {
 			left = append(left, e)
 		} else if !held && tried[e.Addr] != "" {
 			done = append(done, e)
@@ -163,7 +163,7 @@ func (r *reclaim) restoreReturned(ctx context.Context, freed []Entry) []Entry {
 	_, returned := r.ask(ctx, unfenced)
 	for _, e := range returned {
 		_, err := r.pool.do(context.WithoutCancel(ctx), e.Owner.Name, func(pl *plan) (Lease, error) {
-			if now, held := pl.held[e.Addr]; !held {
+			if now, held := pl.held.get(e.Addr); !held {
 				pl.take(e.Addr, e.Owner)
 			} else if now.Owner.Name != e.Owner.Name {
 				return Lease{}, fmt.Errorf("%w by %q", ErrAddressTaken, now.Owner.Name)

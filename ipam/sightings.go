@@ -54,7 +54,7 @@ func (p *Pool) ripe(x *index, orphans, living []Entry, cutoff time.Time) (due, w
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.sightings, func(s sighting, _ time.Time) bool {
-		e, held := x.held[s.addr]
+		e, held := x.held.get(s.addr)
 		return !held || e.Owner.Name != s.owner
 	})
 	for _, e := range living {
