@@ -64,11 +64,10 @@ func (w way) start(t *testing.T, server *apiserver.Server) (*rig, *etcdkubelet.K
 	config, seen := kubelets.User(cluster.Prefix, w.subresource, verbs...), &upgrades{}
 	config.Wrap(seen.wrap)
 
-	_, err := server.Client.CoreV1().Secrets(kubelets.Namespace).Create(t.Context(), &corev1.Secret{
+	etcdkubelet.Create(t, server.Client.CoreV1().Secrets(kubelets.Namespace).Create, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "prod-etcd"},
 		Data:       map[string][]byte{"tls.crt": cluster.CA.CertPEM, "tls.key": cluster.CA.KeyPEM},
-	}, metav1.CreateOptions{})
-	must(t, err)
+	})
 	ca := etcdclient.CAFromSecret(server.Client.CoreV1().Secrets(kubelets.Namespace), "prod")
 
 	r := newRig(t, cluster, w.client(t, config, ca))

@@ -118,10 +118,11 @@ func (r *rig) remove(m *etcdcluster.Member, call func() etcdclean.Result) {
 			r.t.Fatalf("asked %s to remove %s; want another member asked to remove %s", sent.via, sent.id, m.ID)
 		}
 	}
+	// First, or it could be asked for the list, and would not answer.
+	m.Crash()
 	if r.Has(m) {
 		r.t.Fatalf("%s is still a member", m.Name)
 	}
-	m.Crash()
 	r.Write()
 
 	again := r.until("a repeated call", call, etcdclean.Result.Done)

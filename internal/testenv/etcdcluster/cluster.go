@@ -3,6 +3,7 @@ package etcdcluster
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -83,9 +84,7 @@ func (c *Cluster) await(m *Member) {
 }
 
 func (m *Member) serves() error {
-	ctx, cancel := bounded()
-	defer cancel()
-	return m.call(func(client *clientv3.Client) error {
+	return m.call(func(ctx context.Context, client *clientv3.Client) error {
 		opts := []clientv3.OpOption{}
 		if m.Learner {
 			opts = append(opts, clientv3.WithSerializable())
@@ -120,7 +119,7 @@ func (c *Cluster) Voters() []*Member {
 }
 
 // onVoter retries f on one voter after another.
-func (c *Cluster) onVoter(what string, f func(*clientv3.Client) error) {
+func (c *Cluster) onVoter(what string, f func(context.Context, *clientv3.Client) error) {
 	c.t.Helper()
 	turn := 0
 	Eventually(c.t, what, func() error {
@@ -135,17 +134,13 @@ func (c *Cluster) onVoter(what string, f func(*clientv3.Client) error) {
 // Write fails the test unless a write succeeds.
 func (c *Cluster) Write() {
 	c.t.Helper()
-	c.onVoter("a write", func(client *clientv3.Client) error {
-		ctx, cancel := bounded()
-		defer cancel()
+	c.onVoter("a write", func(ctx context.Context, client *clientv3.Client) error {
 		_, err := client.Put(ctx, "written", "yes")
 		return err
 	})
 }
 
-func list(client *clientv3.Client) ([]*pb.Member, error) {
-	ctx, cancel := bounded()
-	defer cancel()
+func list(ctx context.Context, client *clientv3.Client) ([]*pb.Member, error) {
 	// etcd 3.4 lists what it has applied, so read through the quorum first.
 	if _, err := client.Get(ctx, "health"); err != nil {
 		return nil, err
@@ -161,8 +156,8 @@ func list(client *clientv3.Client) ([]*pb.Member, error) {
 func (c *Cluster) Has(m *Member) bool {
 	c.t.Helper()
 	var members []*pb.Member
-	c.onVoter("the member list", func(client *clientv3.Client) (err error) {
-		members, err = list(client)
+	c.onVoter("the member list", func(ctx context.Context, client *clientv3.Client) (err error) {
+		members, err = list(ctx, client)
 		return err
 	})
 	return slices.ContainsFunc(members, func(listed *pb.Member) bool { return etcdclean.ID(listed.ID) == m.ID })
@@ -172,9 +167,7 @@ func (c *Cluster) Has(m *Member) bool {
 func (c *Cluster) Leader() *Member {
 	c.t.Helper()
 	var leader *Member
-	c.onVoter("a leader", func(client *clientv3.Client) error {
-		ctx, cancel := bounded()
-		defer cancel()
+	c.onVoter("a leader", func(ctx context.Context, client *clientv3.Client) error {
 		status, err := client.Status(ctx, client.Endpoints()[0])
 		if err != nil {
 			return err
@@ -201,9 +194,9 @@ func (c *Cluster) Add(node string, learner bool) *Member {
 	c.t.Helper()
 	m := c.newMember(node)
 	m.Learner = learner
-	c.onVoter("etcd to admit "+node, func(client *clientv3.Client) error {
+	c.onVoter("etcd to admit "+node, func(ctx context.Context, client *clientv3.Client) error {
 		// An earlier try may have committed after its timeout.
-		members, err := list(client)
+		members, err := list(ctx, client)
 		if err != nil {
 			return err
 		}
@@ -211,8 +204,6 @@ func (c *Cluster) Add(node string, learner bool) *Member {
 			m.ID = etcdclean.ID(members[i].ID)
 			return nil
 		}
-		ctx, cancel := bounded()
-		defer cancel()
 		add := client.MemberAdd
 		if learner {
 			add = client.MemberAddAsLearner
@@ -232,8 +223,8 @@ func (c *Cluster) Join(node string, learner bool) *Member {
 	c.t.Helper()
 	m := c.Add(node, learner)
 	var initial []string
-	c.onVoter("the member list", func(client *clientv3.Client) error {
-		members, err := list(client)
+	c.onVoter("the member list", func(ctx context.Context, client *clientv3.Client) error {
+		members, err := list(ctx, client)
 		for _, listed := range members {
 			initial = append(initial, cmp.Or(listed.Name, m.Name)+"="+listed.PeerURLs[0])
 		}

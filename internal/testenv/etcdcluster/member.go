@@ -1,6 +1,7 @@
 package etcdcluster
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -126,13 +127,23 @@ func (m *Member) Resume() {
 }
 
 // call uses etcd's own client, so that tests do not check the library with the library.
-func (m *Member) call(f func(*clientv3.Client) error) error {
+func (m *Member) call(f func(context.Context, *clientv3.Client) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	defer cancel()
+	// The client would wait out the timeout for a process that has exited, as a removed or too early member's does.
+	go func(exited <-chan struct{}) {
+		select {
+		case <-exited:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(m.exited)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{m.ClientURL}, TLS: m.cluster.TLS(), Logger: zap.NewNop()})
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err := f(client); err != nil {
+	if err := f(ctx, client); err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package etcdcluster
 
 import (
-	"context"
 	"sync"
 	"testing"
 	"time"
@@ -43,10 +42,6 @@ func Together(t *testing.T, tests map[string]func(*testing.T)) {
 		})
 	}
 	wg.Wait()
-}
-
-func bounded() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), Timeout)
 }
 
 func must(t testing.TB, err error) {

@@ -17,7 +17,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -51,10 +50,7 @@ func Start(t testing.TB, server *apiserver.Server, cluster *etcdcluster.Cluster,
 		Namespace: cmp.Or(namespace, metav1.NamespaceSystem),
 		t:         t, server: server, cluster: cluster, kubelets: map[*etcdcluster.Member]*kubelet{},
 	}
-	_, err := server.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: k.Namespace}}, metav1.CreateOptions{})
-	if !apierrors.IsAlreadyExists(err) {
-		k.must(err)
-	}
+	Create(t, server.Client.CoreV1().Namespaces().Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: k.Namespace}})
 	for _, m := range cluster.Members {
 		if m.Running() {
 			k.Add(m)
@@ -71,7 +67,9 @@ func (k *Kubelets) Add(m *etcdcluster.Member) {
 	mux.HandleFunc("/exec/"+k.Namespace+"/etcd-"+m.NodeName+"/etcd", kl.exec)
 	mux.HandleFunc("/portForward/"+k.Namespace+"/etcd-"+m.NodeName, kl.portForward)
 	listener, err := net.Listen("tcp", m.IP+":0")
-	k.must(err)
+	if err != nil {
+		k.t.Fatal(err)
+	}
 	kl.server = &httptest.Server{
 		Listener: listener,
 		TLS:      &tls.Config{Certificates: []tls.Certificate{k.cluster.Client.TLS}},
@@ -95,23 +93,24 @@ func (k *Kubelets) Add(m *etcdcluster.Member) {
 func (k *Kubelets) register(m *etcdcluster.Member, port int32) {
 	k.t.Helper()
 	ctx, core := k.t.Context(), k.server.Client.CoreV1()
-	_, err := core.Nodes().Create(ctx, &corev1.Node{
+	Create(k.t, core.Nodes().Create, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: m.NodeName, Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}},
 		Status: corev1.NodeStatus{
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.IP}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: port}},
 		},
-	}, metav1.CreateOptions{})
-	k.must(err)
-	pod, err := core.Pods(k.Namespace).Create(ctx, &corev1.Pod{
+	})
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "etcd-" + m.NodeName, Labels: map[string]string{"component": "etcd", "tier": "control-plane"}},
 		Spec:       corev1.PodSpec{NodeName: m.NodeName, HostNetwork: true, Containers: []corev1.Container{{Name: "etcd", Image: "etcd"}}},
-	}, metav1.CreateOptions{})
-	k.must(err)
+	}
+	Create(k.t, core.Pods(k.Namespace).Create, pod)
 	pod.Status.Phase, pod.Status.PodIP = corev1.PodRunning, m.IP
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	_, err = core.Pods(k.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-	k.must(err)
+	write(k.t, "the status of pod "+pod.Name, func() error {
+		_, err := core.Pods(k.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
+	})
 }
 
 // Stop ends a member's kubelet, and leaves its etcd and pod as they are.
@@ -124,34 +123,27 @@ func (k *Kubelets) Hang(m *etcdcluster.Member) { k.kubelets[m].hung.Store(true) 
 func (k *Kubelets) Delete(m *etcdcluster.Member) {
 	k.t.Helper()
 	ctx, core := k.t.Context(), k.server.Client.CoreV1()
-	k.must(core.Pods(k.Namespace).Delete(ctx, "etcd-"+m.NodeName, *metav1.NewDeleteOptions(0)))
-	k.must(core.Nodes().Delete(ctx, m.NodeName, metav1.DeleteOptions{}))
+	write(k.t, "the pod of "+m.NodeName+" to go", func() error {
+		return ignoreNotFound(core.Pods(k.Namespace).Delete(ctx, "etcd-"+m.NodeName, *metav1.NewDeleteOptions(0)))
+	})
+	write(k.t, "node "+m.NodeName+" to go", func() error { return ignoreNotFound(core.Nodes().Delete(ctx, m.NodeName, metav1.DeleteOptions{})) })
 }
 
 // User returns the config of a new user who may only list the pods, and use the verbs on one subresource.
 // Without "get" a WebSocket is forbidden, and clients must fall back to SPDY.
 func (k *Kubelets) User(name, subresource string, verbs ...string) *rest.Config {
 	k.t.Helper()
-	ctx, rbac, meta := k.t.Context(), k.server.Client.RbacV1(), metav1.ObjectMeta{Name: name}
-	_, err := rbac.Roles(k.Namespace).Create(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+	rbac, meta := k.server.Client.RbacV1(), metav1.ObjectMeta{Name: name}
+	Create(k.t, rbac.Roles(k.Namespace).Create, &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}},
 		{APIGroups: []string{""}, Resources: []string{"pods/" + subresource}, Verbs: verbs},
-	}}, metav1.CreateOptions{})
-	k.must(err)
-	_, err = rbac.RoleBindings(k.Namespace).Create(ctx, &rbacv1.RoleBinding{
+	}})
+	Create(k.t, rbac.RoleBindings(k.Namespace).Create, &rbacv1.RoleBinding{
 		ObjectMeta: meta,
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name}},
 		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: name},
-	}, metav1.CreateOptions{})
-	k.must(err)
+	})
 	config := rest.CopyConfig(k.server.Config)
 	config.Impersonate.UserName = name
 	return config
-}
-
-func (k *Kubelets) must(err error) {
-	k.t.Helper()
-	if err != nil {
-		k.t.Fatal(err)
-	}
 }
