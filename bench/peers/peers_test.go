@@ -2,6 +2,7 @@ package peers
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 )
@@ -20,29 +21,58 @@ func TestEveryLibraryDoesTheSameWork(t *testing.T) {
 	}
 }
 
-// timeReserves returns the time of one reserve. Each is undone outside the time, in groups,
-// so that the pool stays as full as it was.
+const groupSize = 64
+
+// More names than the history holds, so that no owner is simply given its old address.
+var newOwners = owners("new", 4096)
+
+// timeGroup returns the time of the next n reserves, after done of them. They are undone outside
+// the time, so that the pool stays as full as it was.
+func timeGroup(b *testing.B, pool allocator, done, n int) time.Duration {
+	var got [groupSize]netip.Addr
+	group := newOwners[done%len(newOwners):][:n]
+	start := time.Now()
+	for i, name := range group {
+		var err error
+		got[i], err = pool.reserve(name)
+		check(b, err)
+	}
+	spent := time.Since(start)
+	for i, name := range group {
+		check(b, pool.release(name, got[i]))
+	}
+	return spent
+}
+
+// timeReserves returns the mean time of one reserve.
 func timeReserves(b *testing.B, pool allocator) float64 {
-	// More names than the history holds, so that no owner is simply given its old address.
-	names, got := owners("new", 4096), make([]netip.Addr, 64)
 	var spent time.Duration
 	b.ResetTimer()
-	for done := 0; done < b.N; done += len(got) {
-		group := names[done%len(names):][:min(len(got), b.N-done)]
-		start := time.Now()
-		for i, name := range group {
-			var err error
-			got[i], err = pool.reserve(name)
-			check(b, err)
-		}
-		spent += time.Since(start)
-		for i, name := range group {
-			check(b, pool.release(name, got[i]))
-		}
+	for done := 0; done < b.N; done += groupSize {
+		spent += timeGroup(b, pool, done, min(groupSize, b.N-done))
 	}
 	ns := float64(spent) / float64(b.N)
 	b.ReportMetric(ns, "ns/op")
 	return ns
+}
+
+// BenchmarkFullAgainstEmpty has the two pools take turns, and compares their median groups,
+// so that a change in the machine's load falls on both. They share a heap, so the cost of
+// collecting the full pool's shows only in BenchmarkReserve.
+func BenchmarkFullAgainstEmpty(b *testing.B) {
+	subnet := netip.MustParsePrefix("10.0.0.0/16")
+	emptyPool, fullPool := openOurs(b, subnet, nil), openOurs(b, subnet, lowest(subnet, 65534*99/100))
+	var empty, full []time.Duration
+	for done := 0; b.Loop(); done += groupSize {
+		empty = append(empty, timeGroup(b, emptyPool, done, groupSize))
+		full = append(full, timeGroup(b, fullPool, done, groupSize))
+	}
+	median := func(groups []time.Duration) float64 {
+		slices.Sort(groups)
+		return float64(groups[len(groups)/2]) / groupSize
+	}
+	b.ReportMetric(median(full), "ns/op")
+	b.ReportMetric(median(full)/median(empty), "x-empty")
 }
 
 func BenchmarkReserve(b *testing.B) {
