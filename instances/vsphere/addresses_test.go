@@ -51,9 +51,10 @@ func TestAddressRulesOfTheConfigFile(t *testing.T) {
 		nic(4000, "Private", "fe80::1", "junk", "192.0.2.50", "192.0.2.5", "2001:db8::5"),
 	}}))
 	for conf, want := range map[string]string{
-		"":                                  "in 192.0.2.50, ex 192.0.2.50",
-		"ip-family = ipv6, ipv4":            "in 2001:db8::5, ex 2001:db8::5, in 192.0.2.50, ex 192.0.2.50",
-		"internal-vm-network-name = public": "in 203.0.113.5",
+		"":                       "in 192.0.2.50, ex 192.0.2.50",
+		"ip-family = ipv6, ipv4": "in 2001:db8::5, ex 2001:db8::5, in 192.0.2.50, ex 192.0.2.50",
+		"ip-family = ipv4, ipv6\n[Nodes]\nexclude-internal-network-subnet-cidr = ::/0\nexclude-external-network-subnet-cidr = ::/0": "",
+		"internal-vm-network-name = public":                                                 "in 203.0.113.5",
 		"internal-vm-network-name = private\nexternal-vm-network-name = public":             "in 192.0.2.50, ex 203.0.113.5",
 		"internal-vm-network-name = gone":                                                   "in 192.0.2.50, ex 192.0.2.50",
 		"internal-vm-network-name = gone\nexternal-vm-network-name = gone too":              "",

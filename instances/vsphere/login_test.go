@@ -88,6 +88,22 @@ func TestFailedRESTLoginLeaksNoSession(t *testing.T) {
 	}
 }
 
+func TestPasswordThatOnlyTheRESTAPIHasRejectedBacksOff(t *testing.T) {
+	s := newServer(t, vspheretest.Options{})
+	addVM(s, "worker")
+	d := newDriver(t, s.Config())
+	ok(d.Count(t.Context()))
+	s.SetPasswords("changed", ok(s.Config().Credentials(t.Context())).Password)
+	for range 3 {
+		if in := ok(d.List(t.Context()))[0]; !strings.Contains(in.Incomplete, instances.ErrUnauthorized.Error()) {
+			t.Errorf("got %+v", in)
+		}
+	}
+	if attempts, _ := s.Logins(); attempts != 2 {
+		t.Errorf("%d passwords were presented; want one to each API", attempts)
+	}
+}
+
 func TestLoginErrorsHoldNoSecret(t *testing.T) {
 	s := newServer(t, vspheretest.Options{})
 	manager := s.SessionManagerCredentials().SessionManagerURL
