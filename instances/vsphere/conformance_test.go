@@ -8,7 +8,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	instancestest.Run(t, newServer(t, vspheretest.Options{}))
+	instancestest.Run(t, newServer(t, vspheretest.Options{Clusters: 2}))
 }
 
 // This VM takes a missed search and a read of guestinfo more.

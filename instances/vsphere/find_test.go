@@ -24,7 +24,7 @@ import (
 )
 
 func TestPresetProviderIDInAnySpellingGetsFullMetadataAtOnce(t *testing.T) {
-	s := newServer(t, vspheretest.Options{})
+	s := newServer(t, vspheretest.Options{Clusters: 2})
 	n := ok(s.Add(vspheretest.VM{Name: "worker", IPs: ips("192.0.2.10"), CPUs: 4, MemoryMiB: 8191, GuestID: "rhel9_64Guest", Cluster: "DC0_C1"}))
 	cfg := s.Config()
 	cfg.Labels = map[string]string{"example.com/team": "a"}

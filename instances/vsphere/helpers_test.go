@@ -50,8 +50,10 @@ func wantUnknown(t *testing.T, err error) {
 	}
 }
 
+// newServer makes one cluster by default, since hosts are most of what a simulator costs to start.
 func newServer(t *testing.T, opts vspheretest.Options) *vspheretest.Server {
 	t.Helper()
+	opts.Clusters = max(opts.Clusters, 1)
 	s, err := vspheretest.NewServer(opts)
 	must(t, err)
 	t.Cleanup(s.Close)

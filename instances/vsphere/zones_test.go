@@ -35,7 +35,7 @@ func TestTopologyComesFromTheFirstChainThatHasAllOfIt(t *testing.T) {
 		"two zones":                    {map[string]string{cluster: "z:b z:a", dc: "r:dc", vm: "z:vm"}, `the zones ["a" "b"]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, ctx := newServer(t, vspheretest.Options{Clusters: 1}), t.Context()
+			s, ctx := newServer(t, vspheretest.Options{}), t.Context()
 			n := addVM(s, "worker")
 			m, categories := tags.NewManager(s.RESTClient()), map[string]string{}
 			for _, name := range []string{"z", "r", "other"} {

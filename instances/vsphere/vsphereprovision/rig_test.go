@@ -23,8 +23,10 @@ type rig struct {
 	spec   vsphereprovision.Spec
 }
 
+// newRig makes one cluster by default, since hosts are most of what a simulator costs to start.
 func newRig(t *testing.T, opts vspheretest.Options) *rig {
 	t.Helper()
+	opts.Clusters = max(opts.Clusters, 1)
 	s, err := vspheretest.NewServer(opts)
 	must(t, err)
 	t.Cleanup(s.Close)

@@ -22,7 +22,7 @@ import (
 type spec = vsphereprovision.Spec
 
 func TestTheSpecShapesTheVM(t *testing.T) {
-	r := newRig(t, vspheretest.Options{})
+	r := newRig(t, vspheretest.Options{Clusters: 2})
 	folder := r.newFolder("/DC0/vm", "k8s [prod]")
 	pool, err := find.NewFinder(r.Client()).ResourcePool(t.Context(), "/DC0/host/DC0_C1/Resources")
 	must(t, err)
@@ -64,7 +64,7 @@ func TestTheSpecShapesTheVM(t *testing.T) {
 }
 
 func TestATemplateGoesByNamePathOrUUID(t *testing.T) {
-	r := newRig(t, vspheretest.Options{Clusters: 1})
+	r := newRig(t, vspheretest.Options{})
 	must(t, r.AddTemplate("rocky[9]"))
 	r.wait(r.newFolder("/DC0/vm", "images").MoveInto(t.Context(), []types.ManagedObjectReference{r.vm("rocky[9]").Reference()}))
 	config := r.read("rocky[9]").Config
@@ -97,7 +97,7 @@ func TestFullAndLinkedClones(t *testing.T) {
 }
 
 func TestWhatIsWrongIsNamedBeforeAnythingIsCreated(t *testing.T) {
-	r := newRig(t, vspheretest.Options{Datacenters: 2})
+	r := newRig(t, vspheretest.Options{Datacenters: 2, Clusters: 2})
 	_, err := r.Add(vspheretest.VM{Name: "plain", Template: true})
 	must(t, err)
 	for _, parent := range []string{"a", "b"} {

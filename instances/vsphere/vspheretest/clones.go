@@ -137,17 +137,3 @@ func clone(ctx *simulator.Context, vm *simulator.VirtualMachine, req *types.Clon
 	}
 	return res
 }
-
-// AwaitTasks returns once every task that has been started has ended, but for clones that are held.
-func (s *Server) AwaitTasks() {
-	for _, object := range s.registry().AllReference("Task") {
-		if task, ok := object.(*simulator.Task); ok && task.Execute != nil {
-			for running := true; running; {
-				s.context().WithLock(task, func() { running = task.Info.CompleteTime == nil })
-				if running {
-					time.Sleep(time.Millisecond)
-				}
-			}
-		}
-	}
-}

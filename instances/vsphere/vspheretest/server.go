@@ -103,7 +103,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	}
 
 	s.front = httptest.NewUnstartedServer(s.faults.Wrap(s.handler(), s.EndSessions))
-	s.front.TLS = &tls.Config{Certificates: s.back.TLS.Certificates}
+	s.front.TLS = &tls.Config{Certificates: s.back.TLS.Certificates, CurvePreferences: []tls.CurveID{tls.X25519}} // the cheapest
 	s.front.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.advertise(s.front.Listener.Addr().String())
 

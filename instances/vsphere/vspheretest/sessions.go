@@ -121,6 +121,7 @@ func (s *Server) serveSOAP(w http.ResponseWriter, r *http.Request) {
 		// The simulator's tasks skip some locks, and would race with each other and with searches.
 		s.world.Lock()
 		defer s.world.Unlock()
+		defer s.forgetOldTasks()
 		defer s.AwaitTasks() // those that the task started
 		defer s.AwaitTasks()
 	default:
