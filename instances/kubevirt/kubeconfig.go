@@ -1,11 +1,13 @@
 package kubevirt
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -20,13 +22,44 @@ type kubeconfig struct {
 	namespace string
 }
 
+// namesFiles reports whether k can change while its own text does not.
+func (k kubeconfig) namesFiles() bool {
+	return cmp.Or(k.rest.BearerTokenFile, k.rest.CertFile, k.rest.KeyFile, k.rest.CAFile) != ""
+}
+
+// follow returns a function that reads a kubeconfig afresh. Parsing costs more than a request, so the same text is parsed once.
+func follow(source string, text func() ([]byte, error)) func() (kubeconfig, error) {
+	var (
+		mu     sync.Mutex
+		parsed []byte
+		last   kubeconfig
+	)
+	return func() (kubeconfig, error) {
+		data, err := text()
+		if err != nil {
+			return kubeconfig{}, err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if last.rest == nil || last.namesFiles() || !bytes.Equal(data, parsed) {
+			last, err = parseKubeconfig(source, data)
+			parsed = data
+		}
+		return last, err
+	}
+}
+
+func followFile(path string) func() (kubeconfig, error) {
+	return follow(path, func() ([]byte, error) { return textfile.ReadFile(path) })
+}
+
 // withKubeconfig points c at the host cluster that read describes, now and before each request.
 func (c Config) withKubeconfig(read func() (kubeconfig, error)) (Config, error) {
 	first, err := read()
 	if err != nil {
 		return Config{}, err
 	}
-	c.REST, c.Namespace = first.rest, cmp.Or(c.Namespace, first.namespace)
+	c.REST, c.Namespace = rest.CopyConfig(first.rest), cmp.Or(c.Namespace, first.namespace)
 	if err := checkNamespace(c.Namespace); err != nil {
 		return Config{}, fmt.Errorf("%s: %w", first.source, err)
 	}
@@ -44,14 +77,6 @@ func (c Config) withKubeconfig(read func() (kubeconfig, error)) (Config, error) 
 		return Credentials{Token: strings.TrimSpace(r.BearerToken), CertPEM: string(r.CertData), KeyPEM: string(r.KeyData), CAPEM: string(r.CAData)}, nil
 	}
 	return c, nil
-}
-
-func readKubeconfig(path string) (kubeconfig, error) {
-	data, err := textfile.ReadFile(path)
-	if err != nil {
-		return kubeconfig{}, err
-	}
-	return parseKubeconfig(path, data)
 }
 
 func parseKubeconfig(source string, data []byte) (kubeconfig, error) {

@@ -59,7 +59,7 @@ func LoadHarvesterConfig(path string, opts LoadOptions) (Config, error) {
 			cfg.Addresses.External.Exclude = append(cfg.Addresses.External.Exclude, entry)
 		}
 	}
-	return cfg.withKubeconfig(func() (kubeconfig, error) { return readKubeconfig(path) })
+	return cfg.withKubeconfig(followFile(path))
 }
 
 func parseNetwork(name string) (string, error) {
@@ -108,15 +108,12 @@ func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
 	case file.kubeconfig == "":
 		cfg, err = cfg.inCluster(opts.Environ)
 	case isInline(file.kubeconfig):
-		cfg, err = cfg.withKubeconfig(func() (kubeconfig, error) {
+		cfg, err = cfg.withKubeconfig(follow("kubeconfig", func() ([]byte, error) {
 			current, err := readKubeVirtFile(path)
-			if err != nil {
-				return kubeconfig{}, err
-			}
-			return parseKubeconfig("kubeconfig", []byte(current.kubeconfig))
-		})
+			return []byte(current.kubeconfig), err
+		}))
 	default:
-		if cfg, err = cfg.withKubeconfig(func() (kubeconfig, error) { return readKubeconfig(file.kubeconfig) }); err != nil {
+		if cfg, err = cfg.withKubeconfig(followFile(file.kubeconfig)); err != nil {
 			err = fmt.Errorf("kubeconfig: %w", err)
 		}
 	}

@@ -137,6 +137,16 @@ func TestKubeVirtFileWithNoKubeconfigUsesThePodsAccount(t *testing.T) {
 	wantError(t, err, "namespace must be set")
 }
 
+func TestTokenRotatedInAFileThatTheKubeconfigNames(t *testing.T) {
+	tokenFile := write(t, "old")
+	cfg, err := load(harvester, write(t, strings.Replace(kubeconfig, "token: hunter2", "tokenFile: "+tokenFile, 1)))
+	must(t, err)
+	must(t, os.WriteFile(tokenFile, []byte("new\n"), 0o600))
+	if creds, err := cfg.Credentials(t.Context()); err != nil || creds.Token != "new" {
+		t.Errorf("got %q, %v", creds.Token, err)
+	}
+}
+
 func TestAnotherServersTokenIsNotUsed(t *testing.T) {
 	path := write(t, kubeconfig)
 	cfg, err := load(harvester, path)
