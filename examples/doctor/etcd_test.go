@@ -44,6 +44,7 @@ var etcdTests = map[string]func(*rig){
 		r.onPlain().bind("kube-system", "Role", "providerkit-doctor-etcd", inPods)
 		r.wantText(r.settles(with(inPods, departed.NodeName)), "healthy leader", "no member is stale", departed.NodeName+": ")
 		r.wantUnchecked(with(direct, "--management-context=hub"), "--capi-cluster")
+		r.wantExecGuarded(cluster.Leader(), departed)
 		// On an etcd host there may be no kubeconfig.
 		r.wantText(r.doctor(with(direct, "--context=none")...), "healthy leader", "the cleaner's next step")
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/internal/testenv/etcdcluster"
 )
 
 var guardTests = map[string]func(*rig){
@@ -52,6 +53,17 @@ var guardTests = map[string]func(*rig){
 			}
 		}
 	},
+}
+
+// wantExecGuarded goes beneath readOnlyEtcd, with an account that may exec, to the transport's own guard.
+func (r *rig) wantExecGuarded(via, member *etcdcluster.Member) {
+	r.Helper()
+	client, _, err := (&doctor{target: location{kubeconfig: r.kubeconfig, context: "plain"}}).connectEtcd(etcdFlags{distribution: "kubeadm"})
+	must(r, err)
+	err = client.Client.Remove(r.Context(), etcdclean.Member{ID: via.ID, Name: via.Name}, member.ID)
+	if err == nil || !strings.Contains(err.Error(), "never writes") {
+		r.Fatalf("a removal through the etcd pods gave %v, want a refusal", err)
+	}
 }
 
 func TestOnlyEtcdctlReadsMayBeRun(t *testing.T) {
