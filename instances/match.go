@@ -3,6 +3,7 @@ package instances
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -59,7 +60,7 @@ func decide(n Node, replies []reply) (Match, error) {
 		}
 	}
 	for _, evidence := range ranks {
-		matches := resolveClones(n, byEvidence[evidence])
+		matches := resolveClones(n, distinct(byEvidence[evidence]))
 		switch {
 		case len(matches) == 0:
 			continue
@@ -102,6 +103,17 @@ func weigh(info *Info, q Query, in *Instance) (evidence Evidence, doubt string) 
 
 func hasName(in *Instance, name string) bool {
 	return name != "" && slices.ContainsFunc(in.names(), func(s string) bool { return strings.EqualFold(s, name) })
+}
+
+// distinct drops each match that is an earlier one in every detail: two accounts on one endpoint may see the same VM.
+func distinct(matches []Match) []Match {
+	var kept []Match
+	for _, m := range matches {
+		if !slices.ContainsFunc(kept, func(k Match) bool { return reflect.DeepEqual(k.Instance, m.Instance) }) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }
 
 // resolveClones settles a tie between a VM and its recorded copies: for the one with the Node's

@@ -92,6 +92,26 @@ func TestTwoMatchesAreAnErrorThatNamesBoth(t *testing.T) {
 	}
 }
 
+func TestOneVMThatTwoAccountsSeeIsOneMatch(t *testing.T) {
+	other := instancestest.NewFake(instances.Info{Name: "other"})
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		in := vm("x", "node", 1)
+		w.fake.Put(in)
+		other.Put(in)
+		n := instances.Node{Name: "node", ProviderID: "fake://x"}
+		w.find(n)
+
+		// A replica at another site can share every identifier, but not its state.
+		in.State = instances.Stopped
+		other.Put(in)
+		time.Sleep(2 * time.Minute)
+		_, err := w.lookup(n)
+		if _, ok := errors.AsType[*instances.AmbiguousError](err); !ok {
+			w.Errorf("with a stopped replica: got %v", err)
+		}
+	}, other)
+}
+
 func TestClaimNeedsMoreThanANameWhileAnotherPlatformIsDown(t *testing.T) {
 	down := instancestest.NewFake(instances.Info{Scheme: "down"})
 	down.Faults().Fail(instancestest.Unavailable)
