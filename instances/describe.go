@@ -88,6 +88,10 @@ func describe(info *Info, n Node, m Match) (Description, error) {
 		d.Hostname = in.Hostname
 	case HostnameNodeName:
 		d.Hostname = n.Name
+	case HostnameUnlessNodeIP:
+		if len(n.NodeIPs) == 0 {
+			d.Hostname = in.Hostname
+		}
 	}
 	var err error
 	d.Selection, err = info.AddressesFor(n, in).Select(in.NICs, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})

@@ -77,9 +77,10 @@ type HostnameRule uint8
 
 // The rules. Without a hostname, a Node keeps the one that its kubelet reported.
 const (
-	HostnameLast     HostnameRule = iota // the Instance's, after the IP addresses
-	HostnameFirst                        // the Instance's, before them
-	HostnameNodeName                     // the Node's name, after them
+	HostnameLast         HostnameRule = iota // the Instance's, after the IP addresses
+	HostnameFirst                            // the Instance's, before them
+	HostnameNodeName                         // the Node's name, after them
+	HostnameUnlessNodeIP                     // as HostnameLast, but none if the kubelet has --node-ip
 	HostnameNone
 )
 

@@ -65,6 +65,7 @@ func (d *Driver) Info() instances.Info {
 		ComparableUUID:    true,
 		IdentityCanChange: true,
 		Addresses:         d.config.Addresses,
+		Hostname:          instances.HostnameUnlessNodeIP,
 	}
 }
 

@@ -70,9 +70,7 @@ func (s *search) hasKey(v vm) bool {
 }
 
 func (s *search) hasUUID(v vm) bool {
-	return slices.ContainsFunc(v.systemUUIDs(), func(u providerid.UUID) bool {
-		return u == s.query.SystemUUID || u == s.query.SystemUUID.Swapped()
-	})
+	return slices.ContainsFunc(v.systemUUIDs(), s.query.SystemUUID.Matches)
 }
 
 func (s *search) hasName(v vm) bool {

@@ -69,13 +69,20 @@ func TestANodeKeepsWhatNutanixsCCMGaveIt(t *testing.T) {
 	c, err := nutanix.LoadConfig(path, nutanix.LoadOptions{Secrets: s})
 	must(t, err)
 	c.VMReadsPerSecond = -1
-	d := open(t, c).describe(n)
+	r := open(t, c)
+	d := r.describe(n)
 	in := d.Instance
 	got := fmt.Sprintln(in.ProviderID, d.Selection.Addresses, d.Hostname, in.Type, in.Region, in.Zone,
 		in.Labels["nutanix.com/prism-element-name"], in.Labels["nutanix.com/prism-host-name"])
 	want := "nutanix://" + uuidA.String() + " [{InternalIP 192.0.2.10} {InternalIP 192.0.2.21}] Worker-1 ahv-vm pc-1 pe-1 pe-1 pe-1-host-1\n"
 	if got != want {
 		t.Errorf("\n got %swant %s", got, want)
+	}
+
+	// There the kubelet's own Hostname stays, and the API server may reach the kubelet by it.
+	n.NodeIPs = []netip.Addr{ip1}
+	if d := r.describe(n); d.Hostname != "" {
+		t.Errorf("with --node-ip, the kubelet's Hostname is replaced by %q", d.Hostname)
 	}
 }
 
