@@ -27,8 +27,7 @@ import (
 )
 
 // twentyMachines runs the whole program, with ten machines on each platform and one pool for them all.
-func twentyMachines(w *world) {
-	ccm := buildCCM(w.T)
+func twentyMachines(w *world, ccm string) {
 	ctx, stop := context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -121,14 +120,22 @@ func twentyMachines(w *world) {
 	}
 }
 
-func buildCCM(t *testing.T) string {
+// buildCCM starts the build, and returns a function that waits for the binary.
+func buildCCM(t *testing.T) (await func() string) {
 	binary := filepath.Join(t.TempDir(), "ccm")
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, ".")
 	build.Dir = filepath.Join(testenv.Root(), "examples", "ccm")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	var out bytes.Buffer
+	build.Stdout, build.Stderr = &out, &out
+	must(t, build.Start())
+	wait := sync.OnceValue(build.Wait)
+	t.Cleanup(func() { _ = wait() })
+	return func() string {
+		if err := wait(); err != nil {
+			t.Fatalf("%v\n%s", err, &out)
+		}
+		return binary
 	}
-	return binary
 }
 
 // startCCM runs the binary on the controller's own config files.

@@ -43,7 +43,7 @@ const (
 )
 
 // A stage is one API server, which is the management cluster, every workload cluster and Harvester,
-// and one simulated vCenter. Each test leaves them as it found them.
+// and a simulated vCenter. Each test leaves them as it found them.
 type stage struct {
 	*apiserver.Server
 	admin      client.Client
@@ -61,6 +61,13 @@ type stage struct {
 
 func TestOnAPIServer(t *testing.T) {
 	s := newStage(t)
+	// This one runs last, while its binary is built from the start.
+	t.Run("TwentyMachinesAgreeWithTheCCM", func(last *testing.T) {
+		ccm := buildCCM(last)
+		if last.Parallel(); !t.Failed() {
+			s.play(last, "vsphere", func(w *world) { twentyMachines(w, ccm()) })
+		}
+	})
 	for _, platform := range []string{"vsphere", "harvester"} {
 		for name, test := range map[string]func(*world){
 			"KilledAtEachWriteUpAndDown":           killedAtEachWrite,
@@ -81,7 +88,6 @@ func TestOnAPIServer(t *testing.T) {
 	s.run(t, "CRDRefusesChangesThatWouldLeak", "vsphere", immutable)
 	s.run(t, "SampleMakesRunningMachines", "vsphere", sample)
 	s.run(t, "Etcd", "vsphere", etcdMembers)
-	s.run(t, "TwentyMachinesAgreeWithTheCCM", "vsphere", twentyMachines)
 }
 
 func newStage(t *testing.T) *stage {
@@ -106,10 +112,6 @@ func newStage(t *testing.T) *stage {
 	s.account = rest.AnonymousClientConfig(s.Config)
 	s.account.BearerToken = token.Status.Token
 
-	s.vcenter, err = vspheretest.NewServer(vspheretest.Options{})
-	must(t, err)
-	t.Cleanup(s.vcenter.Close)
-	must(t, s.vcenter.AddTemplate(template))
 	s.host, err = kubevirttest.NewServer(kubevirttest.Options{APIServer: s.Config})
 	must(t, err)
 	t.Cleanup(s.host.Close)
@@ -117,9 +119,7 @@ func newStage(t *testing.T) *stage {
 	must(t, err)
 	must(t, s.host.Grant(rbacv1.PolicyRule{APIGroups: []string{"loadbalancer.harvesterhci.io"}, Resources: []string{"ippools"}, Verbs: []string{"get", "patch"}}))
 
-	s.options = parse(t, "--installation=lab", "--poll=2s", "--leader-elect-namespace=kitmachine-system")
-	s.options.vsphereConfig, err = s.vcenter.WriteConfig(t.TempDir())
-	must(t, err)
+	s.options = parse(t, "--installation=lab", "--poll=500ms", "--leader-elect-namespace=kitmachine-system")
 	s.options.harvesterConfig, err = s.host.WriteConfig(t.TempDir())
 	must(t, err)
 	// The tester's own settings must not redirect the driver.
@@ -129,10 +129,24 @@ func newStage(t *testing.T) *stage {
 			must(t, os.Unsetenv(name))
 		}
 	}
+	return s
+}
+
+// connect opens the platforms for one test. Each gets a new vCenter: the simulator never forgets a
+// finished task, and a pass that looks for a running clone has to read them all.
+func (s *stage) connect(t *testing.T, platform string) {
+	var err error
+	if s.vcenter, s.options.vsphereConfig = nil, ""; platform == "vsphere" {
+		s.vcenter, err = vspheretest.NewServer(vspheretest.Options{Clusters: 1})
+		must(t, err)
+		t.Cleanup(s.vcenter.Close)
+		must(t, s.vcenter.AddTemplate(template))
+		s.options.vsphereConfig, err = s.vcenter.WriteConfig(t.TempDir())
+		must(t, err)
+	}
 	s.platforms, err = openPlatforms(s.options, s.Client)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.platforms.close(context.Background())) })
-	return s
 }
 
 func parse(t *testing.T, args ...string) (o options) {

@@ -54,14 +54,17 @@ func (s *stage) run(t *testing.T, name, platform string, test func(*world)) {
 	if t.Failed() {
 		return // the platforms may hold what the failure left
 	}
-	t.Run(name, func(t *testing.T) {
-		w := s.newWorld(t, platform)
-		t.Cleanup(func() {
-			must(t, s.Client.CoreV1().Nodes().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		})
-		test(w)
-		w.wantNothing()
+	t.Run(name, func(t *testing.T) { s.play(t, platform, test) })
+}
+
+func (s *stage) play(t *testing.T, platform string, test func(*world)) {
+	s.connect(t, platform)
+	w := s.newWorld(t, platform)
+	t.Cleanup(func() {
+		must(t, s.Client.CoreV1().Nodes().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
+	test(w)
+	w.wantNothing()
 }
 
 func (s *stage) newWorld(t *testing.T, platform string) *world {
