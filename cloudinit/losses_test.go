@@ -100,6 +100,8 @@ func TestJinjaCostsNoOtherPartItsValues(t *testing.T) {
 			{jinjaConfig + "packages: {% if false %}\n- a\n{% endif +%}\nx: 1\n", "packages: [b]", "{packages: [b], x: 1}", true},
 			{jinjaConfig + "{% if false %}\nx: 1\n{% endif %}\ny: 1\n", "x: 1", "{x: 1, y: 1}", true},
 			{jinjaConfig + "packages: [{{ ['a', 'b'] | join(', ') }}]\n", "packages: [c]", "packages: [a, b, c]", true},
+			{jinjaConfig + "x: 1 # why\n{%- set a = 1 %}\npackages: [a]\n", "packages: [b]", "{x: 1, packages: [b]}", true},
+			{jinjaConfig + "x: 1 # why\n{%- set a = 1 %}\n\npackages: [a]\n", "packages: [b]", "{x: 1, packages: [a, b]}", false},
 			{"#cloud-config\n# from {{ chart.name }}\nx: 1\n", jinjaConfig + "y: {{ v1.distro }}", "{x: 1, y: sles}", false},
 		} {
 			out, err := cloudinit.Data{Bootstrap: []byte(tc.payload), Snippets: snippets(tc.extra), Single: single}.UserData()

@@ -16,6 +16,9 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	if payload.tree.Flow || payload.tree.Column != 1 || len(fields) == 0 || s.jinja && !payload.jinja && jinja.HasTag(payload.text) {
 		return "", false
 	}
+	if commentsOut(payload.pieces) {
+		return "", false
+	}
 	if !payload.jinja {
 		lines = jinja.Lines([]jinja.Piece{{Source: payload.text, Line: 1}})
 	}
@@ -121,6 +124,22 @@ func reindents(lines []jinja.Line) bool {
 			return true
 		default:
 			eats = source[len(source)-3] == '-'
+		}
+	}
+	return false
+}
+
+// commentsOut reports whether a tag pulls the next line up into a YAML comment, so that a key may be gone once rendered.
+func commentsOut(pieces []jinja.Piece) bool {
+	for i := 1; i+1 < len(pieces); i++ {
+		tag, above := pieces[i], strings.TrimRight(pieces[i-1].Source, " \t\n")
+		if tag.Kind == jinja.Text || tag.Kind == jinja.Expression || tag.Source[2] != '-' || pieces[i-1].Kind != jinja.Text {
+			continue
+		}
+		// cloud-init's jinja drops one newline after the tag, so a second keeps the lines apart.
+		apart := strings.HasPrefix(pieces[i+1].Source, "\n\n") && tag.Source[len(tag.Source)-3] != '-'
+		if !apart && strings.Contains(above[strings.LastIndexByte(above, '\n')+1:], "#") {
+			return true
 		}
 	}
 	return false
