@@ -24,7 +24,6 @@ import (
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/ipam"
 	"github.com/providerkit/providerkit/netconfig"
-	"github.com/providerkit/providerkit/providerid"
 )
 
 const (
@@ -182,11 +181,6 @@ func (r *reconciler) initNode(ctx context.Context, s scope, result provision.Res
 	if err != nil {
 		return nodeinit.Result{}, err
 	}
-	// Cluster API compares providerIDs exactly, and an adopted one may be spelled unlike the platform's.
-	vm := *result.Instance
-	if vm.ProviderID, err = providerid.Parse(result.ProviderID); err != nil {
-		return nodeinit.Result{}, err
-	}
 	// Once the taint is gone, a CCM would take minutes to give the Node an address, and there may be none.
 	var policy netconfig.Policy
 	for _, a := range result.Addresses {
@@ -194,7 +188,7 @@ func (r *reconciler) initNode(ctx context.Context, s scope, result provision.Res
 			policy.Internal.CIDRs = append(policy.Internal.CIDRs, netip.PrefixFrom(a.IP, a.IP.BitLen()))
 		}
 	}
-	return nodeinit.Initialize(ctx, workload.Nodes(), vm, nodeinit.Options{Addresses: &policy, Topology: true})
+	return nodeinit.Initialize(ctx, workload.Nodes(), *result.Instance, nodeinit.Options{Addresses: &policy, Topology: true})
 }
 
 // down keeps this order: a member outlasting its VM costs quorum, and a VM outlasting its lease shares an address.

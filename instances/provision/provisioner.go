@@ -13,6 +13,7 @@ import (
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/providerid"
 )
 
 // A Provisioner runs passes on one platform. Only Platform is required. It holds no state, and is safe
@@ -54,6 +55,7 @@ type Result struct {
 	// empty until the VM is made, so it is always safe to assign.
 	ProviderID string
 	// Instance is the machine's VM, or nil if this pass saw none that is fully made.
+	// Its providerID is spelled as the one above, so it can be given to the Node.
 	Instance *instances.Instance
 	// Addresses are those of a running VM that the driver's policy chooses.
 	Addresses []netconfig.NodeAddress
@@ -181,7 +183,12 @@ func (p *Provisioner) result(m Machine, next plan, err error) (Result, error) {
 		Ready: next.conditions.summary().Status == metav1.ConditionTrue, Lost: next.lost,
 	}
 	if next.vm != nil {
-		r.Instance, r.ProviderID = &next.vm.Instance, cmp.Or(m.ProviderID, next.vm.Instance.ProviderID.String())
+		vm := next.vm.Instance
+		// Cluster API compares providerIDs exactly, and an adopted one may be spelled unlike the platform's.
+		if id, err := providerid.Parse(m.ProviderID); err == nil {
+			vm.ProviderID = id
+		}
+		r.Instance, r.ProviderID = &vm, cmp.Or(m.ProviderID, vm.ProviderID.String())
 	}
 	now := metav1.Now()
 	for i := range r.Conditions {
