@@ -154,10 +154,7 @@ func (m *machine) hasName(name string) bool {
 	return slices.ContainsFunc(m.instance.NodeNames, func(s string) bool { return strings.EqualFold(s, name) })
 }
 
-func (m *machine) hasUUID(u providerid.UUID) bool {
-	own := m.FirmwareUUID()
-	return !u.IsZero() && (own == u || own == u.Swapped())
-}
+func (m *machine) hasUUID(u providerid.UUID) bool { return u.Matches(m.FirmwareUUID()) }
 
 func (m *machine) resembles(q instances.Query) bool {
 	return m.hasName(q.Name) || m.hasUUID(q.SystemUUID) || m.Name() == q.Ref
