@@ -97,7 +97,7 @@ func (a Additions) cloudConfig(others ...*document) (*yamltree.Node, error) {
 		}
 		files.Items = append(files.Items, b.file(field, f))
 	}
-	if len(a.SSHKeys) > 0 {
+	if len(a.SSHKeys) > 0 && !created["default"] {
 		b.faults = append(b.faults, checkDefaultUser(others))
 	}
 	return yamltree.NewMap().

@@ -158,6 +158,7 @@ func TestNoPartMayUndoAnother(t *testing.T) {
 	}{
 		{capv, keys, nil, "bootstrap: line 3: this list of users leaves out the default user"},
 		{capv, keys, snippets("users: [default]"), ""},
+		{capv, additions{SSHKeys: keys.SSHKeys, Users: []cloudinit.User{{Name: "default"}}}, nil, ""},
 		{capv + "user: core\n", keys, nil, ""},
 		{capv + "disable_root: false\n", keys, nil, ""},
 		{capv, additions{Users: []cloudinit.User{{Name: "capv", SSHKeys: []string{"other"}}}}, nil, "additions and bootstrap give users[capv].ssh_authorized_keys different values"},
