@@ -14,7 +14,7 @@ import (
 // checkForPyYAML finds what Go's parser reads and PyYAML does not. cloud-init skips such a document whole.
 func checkForPyYAML(data []byte, doc *yaml.Node) *Error {
 	c := checker{anchors: map[string]bool{}}
-	if c.visit(doc, false); c.err != nil || !bytes.ContainsRune(data, '\t') && !bytes.Contains(data, []byte(`\'`)) {
+	if c.visit(doc, false); c.err != nil || !bytes.ContainsRune(data, '\t') && !bytes.Contains(data, []byte(`\'`)) && !mayCrowdHeader(data) {
 		return c.err
 	}
 	return checkCharacters(string(data), c.enclosed)
@@ -63,7 +63,20 @@ func unbuildable(s string, key bool) bool {
 	return noDigits.MatchString(s)
 }
 
-// checkCharacters finds the escape \', and a tab that is not in a comment or one of the enclosed scalars.
+// crowdedHeader matches the header of a block scalar with no space before its comment.
+var crowdedHeader = regexp.MustCompile(`^[|>][-+1-9]*#`)
+
+// mayCrowdHeader is a quick test for whether crowdedHeader matches anywhere in data.
+func mayCrowdHeader(data []byte) bool {
+	for before := range bytes.SplitSeq(data, []byte("#")) {
+		if before = bytes.TrimRight(before, "-+123456789"); bytes.HasSuffix(before, []byte("|")) || bytes.HasSuffix(before, []byte(">")) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkCharacters finds the escape \', a crowded header, and a tab that is not in a comment or one of the enclosed scalars.
 func checkCharacters(text string, enclosed []*yaml.Node) *Error {
 	fault := func(at int, reason string) *Error {
 		return &Error{1 + strings.Count(text[:at], "\n"), errors.New("cloud-init cannot read " + reason)}
@@ -73,6 +86,9 @@ func checkCharacters(text string, enclosed []*yaml.Node) *Error {
 	for _, y := range enclosed {
 		start := max(from, c.seek(y.Line, y.Column))
 		start += max(0, strings.IndexAny(text[start:], `'"|>`)) // past any anchor or tag
+		if crowdedHeader.MatchString(text[start:]) {
+			return fault(start, "a # straight after | or >; put a space before it")
+		}
 		start, end := extent(text, start, y)
 		if at := strayTab(text[from:start]); at >= 0 {
 			return fault(from+at, tab)
