@@ -1,7 +1,7 @@
 // Package cloudinit makes a machine's boot data, in forms that old and new cloud-init read as intended.
 //
 // Put what the machine needs into a [Data]: Cluster API's bootstrap payload, a hostname, a network, and
-// any [Additions] or users' [Snippet]s. Then ask for it in the form that the platform takes:
+// any [Additions] or users' snippets. Then ask for it in the form that the platform takes:
 //
 //	data := cloudinit.Data{
 //		Bootstrap: secret.Data["value"],

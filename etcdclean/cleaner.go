@@ -60,7 +60,8 @@ func New(client Client, opts Options) (*Cleaner, error) {
 	return &Cleaner{client: client, planner: planner, timeout: cmp.Or(opts.Timeout, defaultTimeout), turn: make(chan struct{}, 1)}, nil
 }
 
-// Remove removes a machine's member, as [Planner.Remove] decides. Call it until [Result.Done].
+// Remove removes a machine's member, as [Planner.Remove] decides. Call it until [Result.Done]
+// or, if you set a deadline, [Result.GiveUp].
 //
 // It fails only on bad input or when the context ends. Trouble with etcd is in the Result.
 func (c *Cleaner) Remove(ctx context.Context, machine Machine, opts CallOptions) (Result, error) {

@@ -14,7 +14,7 @@ const Never time.Duration = math.MaxInt64
 type Options struct {
 	// Nodes returns the cluster's Nodes from a local cache. It lets the Inventory read in bulk
 	// and find witnesses; without it, every read is direct and no miss has a witness.
-	// It is called often, and its result is never changed.
+	// It is called often, so it should be cheap. The Inventory never modifies the result.
 	Nodes func() []Node
 	// Select narrows the Nodes that a driver serves. If nil, it serves all.
 	// Before a deletion, every driver that the providerID allows is searched all the same.

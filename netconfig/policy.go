@@ -44,6 +44,7 @@ type Rule struct {
 // Unmatched says what becomes of the addresses that neither [Rule] matches. Each family is judged alone.
 type Unmatched uint8
 
+// The choices. The first is the default.
 const (
 	// UnmatchedInternal makes them internal, unless the internal rule has CIDRs or networks.
 	UnmatchedInternal Unmatched = iota

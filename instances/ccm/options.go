@@ -41,7 +41,8 @@ type Options struct {
 	// which defaults to "cloud-controller-manager".
 	Client     kubernetes.Interface
 	ClientName string
-	// Secrets, if set, is given that client by Initialize.
+	// Secrets, if set, is given that client by Initialize. Give the same one to the drivers' loaders,
+	// which run before there is a client.
 	Secrets *kube.Secrets
 
 	// RegisterMetrics is usually legacyregistry.Register. If nil, there are no metrics.

@@ -1,6 +1,6 @@
 // Package provision brings one VM to running, and takes it away again, for a machine controller.
 //
-// A platform's package, such as vsphereprovision or kubevirtprovision, turns a driver and that
+// A platform's package, such as vsphereprovision or kubevirtprovision, turns a connection and that
 // platform's spec into a [Provisioner]. This does no I/O, so make one in each reconcile. Then call
 // [Provisioner.Ensure] until the machine is ready, or [Provisioner.Delete] until it is gone.
 //

@@ -5,7 +5,7 @@
 // that others made, such as "namespace/name" for a machine or load balancer, are honoured as they are.
 //
 // An IPPool has no place for UIDs or times. So a cool-down is refused, an owner with a UID is
-// refused unless Options.IgnoreUIDs is set, and Reclaim needs two sightings.
+// refused unless [ipam.Options.IgnoreUIDs] is set, and Reclaim needs two sightings.
 //
 // Reserve and Release need get and patch on ippools. [Store.Ensure] needs create too,
 // [Store.DeleteIfEmpty] delete, and [List] list.
