@@ -90,8 +90,13 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, c caller) (
 	}
 
 	fresh := demand{caller: c, notBefore: s.round, proof: true}
+	isNew := c.asked.Sub(n.Created) < inv.opts.MinNodeAge
+	if isNew {
+		// This miss counts for nothing, so new Nodes can share one listing.
+		fresh.orEnded = c.asked.Add(-inv.opts.retryAge())
+	}
 	_, searched, err := inv.ask(ctx, n, fresh)
-	if errors.Is(err, ErrNoMatch) && c.asked.Sub(n.Created) < inv.opts.MinNodeAge {
+	if errors.Is(err, ErrNoMatch) && isNew {
 		return streak{}, held(HoldNewNode, "its VM was not found, but the Node is under %v old", inv.opts.MinNodeAge)
 	}
 	if errors.Is(err, ErrNoMatch) {

@@ -339,3 +339,24 @@ func TestNoLivingNodeIsDeletedUnderRandomFaults(t *testing.T) {
 		})
 	}
 }
+
+func TestNewNodesWithNoVMShareListingsAndHoldUpNoDeletion(t *testing.T) {
+	inWorld(t, instances.Info{AlwaysList: true}, defaults, func(w *world) {
+		w.fake.Faults().SetLatency(4 * time.Second)
+		nodes := w.addMany(22)
+		old, young := w.kill(nodes[1]), nodes[2:]
+		for i, n := range young {
+			n.Created = time.Now()
+			young[i] = w.kill(n)
+		}
+		for start, gone := time.Now(), false; !gone; time.Sleep(pass) {
+			for _, n := range young {
+				w.wantHeld(n, 0, instances.HoldNewNode)
+			}
+			gone, _ = w.inv.Gone(w.Context(), old)
+			if took := time.Since(start); took > time.Minute {
+				w.Fatalf("gone is %v after %v", gone, took)
+			}
+		}
+	})
+}
