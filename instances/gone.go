@@ -18,6 +18,7 @@ type streak struct {
 	since         time.Time // when the first search began
 	round         time.Time // when the proof under way began; zero between proofs
 	missed        time.Time // when the search of that proof, or of the last, was seen to have missed
+	gaveUp        time.Time // when the last call ran out of time, if it did
 	proofs        int       // in a row
 	witnessed     int       // in a row, with a witness
 	verdict       error     // the hold that stands until the next proof
@@ -47,9 +48,17 @@ func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
 	if n.Ready {
 		s = streak{}
 	} else {
-		s, err = inv.advance(ctx, n, s, inv.caller(n))
+		c := inv.caller(n)
+		if c.asked.Sub(s.gaveUp) > inv.opts.maxAge(n) {
+			// Passes this far apart would find each answer expired.
+			c.gaveUp = s.gaveUp
+		}
+		s, err = inv.advance(ctx, n, s, c)
 	}
-	s.notReadySince = n.ReadyChanged
+	s.notReadySince, s.gaveUp = n.ReadyChanged, time.Time{}
+	if errors.Is(err, ErrPending) {
+		s.gaveUp = time.Now()
+	}
 	inv.memory.update(n, func(r *record) {
 		// Another loop may have found the VM while this call waited for a witness.
 		if r.sightings != before.sightings {

@@ -144,3 +144,35 @@ func TestSlowPlatformBesideAnotherStillServesItsNodes(t *testing.T) {
 		}, slow)
 	})
 }
+
+// A long --node-monitor-period, or a pass over many slow endpoints, outlasts the answer that the last pass gave up on.
+func TestSlowPlatformBesideAnotherServesPassesThatAreFarApart(t *testing.T) {
+	for _, period := range []time.Duration{20 * time.Second, 40 * time.Second} {
+		for _, onlyLists := range []bool{true, false} {
+			slow := instancestest.NewFake(instances.Info{Scheme: "slow", AlwaysList: onlyLists})
+			slow.Faults().SetLatency(6 * time.Second)
+			inWorld(t, withUUIDs, defaults, func(w *world) {
+				w.addOn(slow, "witness")
+				n := w.addOn(slow, "node")
+				w.warm(n)
+				n = w.notReady(n)
+				passes := func(what string, done func(gone bool, err error) bool) {
+					// Each proof takes at most three: one gives up, one waits for the search, one finds the witness read.
+					for range 6 {
+						if done(w.inv.Gone(w.Context(), n)) {
+							return
+						}
+						time.Sleep(period)
+					}
+					w.Errorf("six passes, %v apart, never found the VM %s (only lists: %v)", period, what, onlyLists)
+				}
+
+				w.must(slow.Update(n.Name, func(in *instances.Instance) { in.State = instances.Stopped }))
+				passes("stopped", func(_ bool, err error) bool { return err == nil && w.find(n).Instance.State == instances.Stopped })
+				w.must(slow.DestroyVM(n.Name))
+				time.Sleep(period)
+				passes("gone", func(gone bool, _ error) bool { return gone })
+			}, slow)
+		}
+	}
+}

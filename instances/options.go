@@ -28,8 +28,8 @@ type Options struct {
 	MaxAge time.Duration
 	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. It stretches,
 	// up to six times over, for an endpoint's first listing and to twice what its last read took.
-	// With several drivers it stretches only for a Node that is Ready and initialised, or that
-	// [Inventory.Describe] has given up on before, so that one platform cannot hold up another.
+	// With several drivers it stretches only for a Node that is Ready and initialised, or whose
+	// last call gave up on an answer that has since expired, so that one platform cannot hold up another.
 	Wait time.Duration
 	// Timeout ends a direct read: 30 s. A listing gets four times as long.
 	Timeout time.Duration
