@@ -60,6 +60,8 @@ func (c *Cloud) foreignExists(ctx context.Context, node *corev1.Node) (exists bo
 	switch cl := c.cluster.Load(); {
 	case cl == nil:
 	case skip:
+		// A notice needs the roster, which no Node of ours may have started yet.
+		cl.watch(nil)
 		c.keep(ctx, cl, node, reasonDeletionSkipped, skippedMessage)
 	case err == nil:
 		// It may have been ours, and held, until its labels changed.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/kube"
 )
 
 // The reasons of events, besides each instances.HoldReason.
@@ -91,7 +92,10 @@ func (n *notices) set(node *corev1.Node, l loop, reason string) (isNew bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	// Upstream lists the Nodes once for a whole pass, and nothing would end a notice that came late.
-	if now, present := n.roster.get(node.Name); !present || now.UID != string(node.UID) || (l == lifecycleLoop && reason != "" && now.Ready) {
+	now, present := n.roster.get(node.Name)
+	late := !present || now.UID != string(node.UID) || (l == lifecycleLoop && reason != "" && now.Ready)
+	// Its init loop makes no passes: it can be ahead of the roster, and may not ask again.
+	if initLoop := l == metadataLoop && slices.ContainsFunc(node.Spec.Taints, kube.IsInitTaint); late && !initLoop {
 		return false
 	}
 	before := n.standing[node.Name]
