@@ -63,7 +63,7 @@ func openPlatforms(opts options, management kubernetes.Interface) (p platforms, 
 func (p platforms) provisioner(spec KitMachineSpec) (*provision.Provisioner, error) {
 	switch {
 	case spec.VSphere != nil && p.vsphere != nil:
-		return vsphereprovision.New(p.vsphere, *spec.VSphere), nil
+		return vsphereprovision.New(vsphereprovision.Config{Driver: p.vsphere}, *spec.VSphere)
 	case spec.Harvester != nil && p.harvester.Client != nil:
 		return kubevirtprovision.New(p.harvester, *spec.Harvester)
 	}

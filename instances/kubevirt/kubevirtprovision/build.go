@@ -23,6 +23,7 @@ type blueprint struct {
 	suffix string
 }
 
+// build returns the VM as Edit gets it, not yet sealed.
 func (b blueprint) build() (*virtv1.VirtualMachine, error) {
 	labels := merged(map[string]string{"harvesterhci.io/creator": "harvester"}, b.Labels, map[string]string{"harvesterhci.io/vmName": b.vm.name})
 	keys := []string{}
@@ -39,18 +40,10 @@ func (b blueprint) build() (*virtv1.VirtualMachine, error) {
 		Spec:       virtv1.VirtualMachineSpec{RunStrategy: new(virtv1.RunStrategyAlways), Template: template},
 	}
 	b.addNICs(&template.Spec)
-	if err := setClaimTemplates(vm, b.addDisks(&template.Spec)); err != nil {
-		return nil, err
-	}
-	if b.Edit != nil {
-		if err := b.Edit(vm); err != nil {
-			return nil, problem(provision.ReasonInvalidSpec, "Edit failed: %v", err)
-		}
-	}
-	return vm, b.seal(vm)
+	return vm, setClaimTemplates(vm, b.addDisks(&template.Spec))
 }
 
-// seal comes after the hook, which therefore cannot lose a mark, and whose own disks get one.
+// seal comes after Edit, which therefore cannot lose a mark, and whose own disks get one.
 func (b blueprint) seal(vm *virtv1.VirtualMachine) error {
 	claims, err := claimTemplates(vm)
 	switch {

@@ -27,7 +27,7 @@ func TestAFullSpecBuildsTheGoldenVM(t *testing.T) {
 		t.Fatal(err)
 	}
 	zone := corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{"a"}}
-	vm, err := blueprint{vm: ref{"vms", "web"}, owner: "prod/default/web", images: []*image{nil, img}, boot: boot, suffix: "abcde", Spec: Spec{
+	vm, err := Config{}.newVM(t.Context(), blueprint{vm: ref{"vms", "web"}, owner: "prod/default/web", images: []*image{nil, img}, boot: boot, suffix: "abcde", Spec: Spec{
 		CPUs: 4, Memory: resource.MustParse("8Gi"),
 		Disks:    []Disk{{StorageClass: "fast", Size: resource.MustParse("100Gi")}, {Image: "images/image-1", Size: resource.MustParse("40Gi")}},
 		Networks: []string{"vlan1", "infra/storage"}, KeyPairs: []string{"admin"},
@@ -36,7 +36,7 @@ func TestAFullSpecBuildsTheGoldenVM(t *testing.T) {
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{zone}}},
 		}}},
 		SecureBoot: true, PersistentTPM: true,
-	}}.build()
+	}})
 	if err != nil {
 		t.Fatal(err)
 	}

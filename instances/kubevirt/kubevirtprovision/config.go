@@ -1,12 +1,14 @@
 package kubevirtprovision
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
+	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/kubevirt/internal/translate"
@@ -26,6 +28,10 @@ type Config struct {
 	ManagementNetwork string
 	// Addresses chooses among that NIC's addresses. One of each family is internal, and the rest external.
 	Addresses netconfig.Policy
+
+	// Edit, if set, changes a new VM before anything is written, for whatever a [Spec] cannot say.
+	// It runs again if the creation is retried, and must keep the name and the namespace.
+	Edit func(context.Context, *virtv1.VirtualMachine) error
 }
 
 func (c Config) validate() error {

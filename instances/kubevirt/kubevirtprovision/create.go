@@ -23,7 +23,7 @@ func (p platform) create(ctx context.Context, a provision.Action) error {
 	if err != nil {
 		return err
 	}
-	vm, err := blueprint{Spec: p.spec, vm: p.local(a.Machine.Name), owner: a.Machine.Owner, images: found.images, boot: boot, suffix: rand.String(5)}.build()
+	vm, err := p.newVM(ctx, blueprint{Spec: p.spec, vm: p.local(a.Machine.Name), owner: a.Machine.Owner, images: found.images, boot: boot, suffix: rand.String(5)})
 	if err != nil {
 		return err
 	}
@@ -34,6 +34,19 @@ func (p platform) create(ctx context.Context, a provision.Action) error {
 		return problem(ReasonRefused, "%v", err)
 	}
 	return err
+}
+
+func (c Config) newVM(ctx context.Context, b blueprint) (*virtv1.VirtualMachine, error) {
+	vm, err := b.build()
+	if err != nil {
+		return nil, err
+	}
+	if c.Edit != nil {
+		if err := c.Edit(ctx, vm); err != nil {
+			return nil, problem(provision.ReasonInvalidSpec, "Edit failed: %v", err)
+		}
+	}
+	return vm, b.seal(vm)
 }
 
 // restoreSecret makes the Secret again for a VM that cannot start without it.

@@ -1,6 +1,7 @@
 package kubevirtprovision_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -66,7 +67,7 @@ var createTests = map[string]func(*rig){
 		r.equal(r.vm().Spec.Template.Spec.Volumes[1].CloudInitConfigDrive.UserDataSecretRef.Name, "web-cloud-init")
 	},
 	"the hook edits the VM but cannot lose the mark": func(r *rig) {
-		r.spec.Edit = func(vm *virtv1.VirtualMachine) error {
+		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error {
 			vm.Labels, vm.Spec.Template.Spec.PriorityClassName = nil, "high"
 			return nil
 		}
@@ -77,23 +78,23 @@ var createTests = map[string]func(*rig){
 		r.wantLeft()
 	},
 	"a hook that fails or renames writes nothing": func(r *rig) {
-		r.spec.Edit = func(*virtv1.VirtualMachine) error { return errors.New("no GPU") }
+		r.cfg.Edit = func(context.Context, *virtv1.VirtualMachine) error { return errors.New("no GPU") }
 		r.wantCondition(provision.ConditionCreated, provision.ReasonInvalidSpec, "no GPU")
-		r.spec.Edit = func(vm *virtv1.VirtualMachine) error { vm.Name = "other"; return nil }
+		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error { vm.Name = "other"; return nil }
 		r.wantCondition(provision.ConditionCreated, provision.ReasonInvalidSpec, "name")
 		r.wantLeft()
 	},
 	"a refused VM is a condition, and its Secret is not leaked": func(r *rig) {
-		r.spec.Edit = func(vm *virtv1.VirtualMachine) error { vm.Labels["bad key"] = ""; return nil }
+		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error { vm.Labels["bad key"] = ""; return nil }
 		r.wantCondition(provision.ConditionCreated, kubevirtprovision.ReasonRefused, "bad key")
 		r.wantLeft("Secret web-cloud-init")
 		r.down()
 		r.wantLeft()
 	},
 	"the Secret of an interrupted pass gets the newer boot data": func(r *rig) {
-		r.spec.Edit = func(vm *virtv1.VirtualMachine) error { vm.Labels["bad key"] = ""; return nil }
+		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error { vm.Labels["bad key"] = ""; return nil }
 		r.ensure()
-		r.spec.Edit, r.spec.KeyPairs, r.boot.Bootstrap = nil, nil, []byte("#cloud-config\nruncmd: [newer]\n")
+		r.cfg.Edit, r.spec.KeyPairs, r.boot.Bootstrap = nil, nil, []byte("#cloud-config\nruncmd: [newer]\n")
 		r.up()
 		r.equal(get[corev1.Secret](r, secrets, "web-cloud-init").Data["userdata"], r.boot.Bootstrap)
 	},

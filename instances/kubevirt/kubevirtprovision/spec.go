@@ -11,7 +11,6 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances/provision"
 )
@@ -39,12 +38,9 @@ type Spec struct {
 	SecureBoot    bool `json:"secureBoot,omitempty"` // implies EFI
 	TPM           bool `json:"tpm,omitempty"`
 	PersistentTPM bool `json:"persistentTPM,omitempty"` // implies TPM, and keeps its state across restarts
-
-	// Edit, if set, changes the VM before anything is written. It must keep the name and the namespace.
-	Edit func(*virtv1.VirtualMachine) error `json:"-"`
 }
 
-// DeepCopyInto is what the generated code of a CRD's type calls. The copy shares Edit.
+// DeepCopyInto is what the generated code of a CRD's type calls.
 func (s *Spec) DeepCopyInto(out *Spec) {
 	*out = *s
 	out.Memory, out.Affinity = s.Memory.DeepCopy(), s.Affinity.DeepCopy()

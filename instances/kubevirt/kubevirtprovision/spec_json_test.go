@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirtprovision"
 )
@@ -13,7 +12,7 @@ import (
 func TestSpecKeepsItsJSONAndSharesNothingWithACopy(t *testing.T) {
 	const stored = `{"cpus":2,"memory":"4Gi","disks":[{"image":"i","storageClass":"c","size":"40Gi","bootOrder":1}],"networks":["n"],"keyPairs":["k"],` +
 		`"affinity":{},"labels":{"a":"b"},"annotations":{"c":"d"},"efi":true,"secureBoot":true,"tpm":true,"persistentTPM":true}`
-	spec := kubevirtprovision.Spec{Edit: func(*virtv1.VirtualMachine) error { return nil }}
+	var spec kubevirtprovision.Spec
 	if err := json.Unmarshal([]byte(stored), &spec); err != nil {
 		t.Fatal(err)
 	}

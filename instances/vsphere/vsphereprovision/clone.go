@@ -29,12 +29,9 @@ func (c call) clone(ctx context.Context, data cloudinit.Data) error {
 	if err != nil {
 		return err
 	}
-	for _, hook := range c.hooks {
-		if hook == nil {
-			continue
-		}
-		if err := hook(ctx, &spec); err != nil {
-			return problem(provision.ReasonInvalidSpec, "the hook failed: %v", err)
+	if c.edit != nil {
+		if err := c.edit(ctx, &spec); err != nil {
+			return problem(provision.ReasonInvalidSpec, "Edit failed: %v", err)
 		}
 	}
 	mark(&spec, c.machine.Owner)

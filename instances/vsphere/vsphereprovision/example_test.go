@@ -26,10 +26,14 @@ func Example() {
 		Template: "ubuntu-2404", ResourcePool: "DC0_C1", Networks: []string{"VM Network"},
 		CPUs: 4, MemoryMiB: 8192, DiskGiB: 40,
 	}
-	p := vsphereprovision.New(driver, spec, func(_ context.Context, clone *types.VirtualMachineCloneSpec) error {
-		clone.Config.Annotation = "Managed by my-cluster"
-		return nil
-	})
+	p, err := vsphereprovision.New(vsphereprovision.Config{
+		Driver: driver,
+		Edit: func(_ context.Context, clone *types.VirtualMachineCloneSpec) error {
+			clone.Config.Annotation = "Managed by my-cluster"
+			return nil
+		},
+	}, spec)
+	check(err)
 
 	machine := provision.Machine{
 		Name: "worker-1", Owner: "my-cluster/default/worker-1",

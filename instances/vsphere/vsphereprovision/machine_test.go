@@ -24,7 +24,7 @@ type machine struct {
 	rig    *rig
 	t      *testing.T
 	spec   vsphereprovision.Spec
-	hook   vsphereprovision.Hook
+	edit   func(context.Context, *types.VirtualMachineCloneSpec) error
 	data   cloudinit.Data
 	retry  time.Duration
 	status []metav1.Condition
@@ -38,7 +38,8 @@ func (r *rig) machine(t *testing.T, name string) *machine {
 }
 
 func (m *machine) provisioner() *provision.Provisioner {
-	p := vsphereprovision.New(m.rig.driver, m.spec, m.hook)
+	p, err := vsphereprovision.New(vsphereprovision.Config{Driver: m.rig.driver, Edit: m.edit}, m.spec)
+	must(m.t, err)
 	p.Retry = m.retry
 	return p
 }

@@ -33,7 +33,7 @@ func instanceUUID(owner string) string {
 	return providerid.UUID(sum[:16]).String()
 }
 
-// mark makes a clone spec produce a stopped VM of that owner, whatever a hook did to it.
+// mark makes a clone spec produce a stopped VM of that owner, whatever Edit did to it.
 func mark(spec *types.VirtualMachineCloneSpec, owner string) {
 	if spec.Config == nil {
 		spec.Config = &types.VirtualMachineConfigSpec{}

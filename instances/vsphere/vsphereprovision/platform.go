@@ -2,8 +2,8 @@ package vsphereprovision
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/types"
@@ -14,22 +14,31 @@ import (
 	"github.com/providerkit/providerkit/instances/vsphere/internal/inventory"
 )
 
-// A Hook edits the clone spec just before it is sent, for whatever a [Spec] cannot say. It runs again if
-// the clone is retried. The owner mark and instance UUID are set afterwards, and the clone stays powered off.
-type Hook func(context.Context, *types.VirtualMachineCloneSpec) error
+// Config says how to reach vCenter. Driver is required.
+type Config struct {
+	// Driver gives its session and its datacenters.
+	Driver *vsphere.Driver
 
-// New returns a Provisioner for VMs of one spec. It does no I/O, and faults in the spec become
-// conditions, so that a machine with a bad spec can still be deleted.
-func New(driver *vsphere.Driver, spec Spec, hooks ...Hook) *provision.Provisioner {
-	p := &platform{reader: (*inventory.Reader)(driver), hooks: slices.Clone(hooks)}
+	// Edit, if set, changes the clone spec just before it is sent, for whatever a [Spec] cannot say. It runs again
+	// if the clone is retried. The owner mark and instance UUID are set afterwards, and the clone stays powered off.
+	Edit func(context.Context, *types.VirtualMachineCloneSpec) error
+}
+
+// New returns a Provisioner for machines of one spec. It does no I/O. Its error is about cfg alone:
+// a fault in spec is a condition, so that a machine with a bad spec can still be deleted.
+func New(cfg Config, spec Spec) (*provision.Provisioner, error) {
+	if cfg.Driver == nil {
+		return nil, errors.New("vsphereprovision config: there is no Driver")
+	}
+	p := &platform{reader: (*inventory.Reader)(cfg.Driver), edit: cfg.Edit}
 	spec.DeepCopyInto(&p.spec)
-	return &provision.Provisioner{Platform: p}
+	return &provision.Provisioner{Platform: p}, nil
 }
 
 type platform struct {
 	reader *inventory.Reader
 	spec   Spec
-	hooks  []Hook
+	edit   func(context.Context, *types.VirtualMachineCloneSpec) error
 }
 
 // A call is one use of the platform, for one machine, within one session.
@@ -40,9 +49,6 @@ type call struct {
 }
 
 func (p *platform) with(ctx context.Context, m provision.Machine, use func(call) error) error {
-	if p.reader == nil {
-		return problem(provision.ReasonInvalidSpec, "there is no vSphere driver")
-	}
 	return p.reader.Conn().Do(ctx, func(s *connect.Session) error { return use(call{p, s.Client, m}) })
 }
 

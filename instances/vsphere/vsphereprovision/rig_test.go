@@ -51,7 +51,7 @@ func TestConformance(t *testing.T) {
 }
 
 func (r *rig) NewProvisioner() (*provision.Provisioner, error) {
-	return vsphereprovision.New(r.driver, r.spec), nil
+	return vsphereprovision.New(vsphereprovision.Config{Driver: r.driver}, r.spec)
 }
 
 func (r *rig) SetSource(present bool) error {

@@ -85,7 +85,7 @@ func TestFullAndLinkedClones(t *testing.T) {
 		m := r.machine(t, fmt.Sprint("web-", i))
 		m.spec.Linked, m.spec.Snapshot, m.spec.DiskGiB = c.linked, c.snapshot, 10
 		var sent types.VirtualMachineCloneSpec
-		m.hook = func(_ context.Context, s *types.VirtualMachineCloneSpec) error {
+		m.edit = func(_ context.Context, s *types.VirtualMachineCloneSpec) error {
 			sent = *s
 			return nil
 		}
@@ -128,7 +128,7 @@ func TestWhatIsWrongIsNamedBeforeAnythingIsCreated(t *testing.T) {
 		{func(m *machine) { m.spec.CPUs, m.spec.MemoryMiB = -1, 1001 }, invalid, []string{"negative", "multiple of 4"}},
 		{func(m *machine) { m.Name = "a/b" }, invalid, []string{`"a/b"`}},
 		{func(m *machine) {
-			m.hook = func(context.Context, *types.VirtualMachineCloneSpec) error { return errors.New("no GPU") }
+			m.edit = func(context.Context, *types.VirtualMachineCloneSpec) error { return errors.New("no GPU") }
 		}, invalid, []string{"no GPU"}},
 	} {
 		t.Run(c.reason, func(t *testing.T) {
@@ -159,7 +159,7 @@ func TestAHookEditsAllButTheMark(t *testing.T) {
 	r := newRig(t, vspheretest.Options{})
 	m := r.machine(t, "web")
 	m.Owner = "my cluster/default/wéb%1"
-	m.hook = func(_ context.Context, s *types.VirtualMachineCloneSpec) error {
+	m.edit = func(_ context.Context, s *types.VirtualMachineCloneSpec) error {
 		s.PowerOn, s.Config.InstanceUuid = true, "52000000-0000-0000-0000-000000000001"
 		s.Config.ExtraConfig = []types.BaseOptionValue{
 			&types.OptionValue{Key: "providerkit.v1.owner", Value: "another"},
@@ -181,5 +181,11 @@ func TestAHookEditsAllButTheMark(t *testing.T) {
 	}
 	if vm := r.read("web"); extra(vm, "sched.cpu.latencySensitivity") != "high" || extra(vm, "guestinfo.ignition.config.data") != "" {
 		t.Error("the hook's option is lost, or the template's boot data is kept")
+	}
+}
+
+func TestNewNeedsADriver(t *testing.T) {
+	if _, err := vsphereprovision.New(vsphereprovision.Config{}, vsphereprovision.Spec{}); err == nil || !strings.Contains(err.Error(), "Driver") {
+		t.Errorf("got %v", err)
 	}
 }
