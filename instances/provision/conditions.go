@@ -11,11 +11,11 @@ import (
 
 // The types of the conditions. Ensure gives the first five, in this order.
 const (
-	ConditionSourceFound = "SourceFound"
-	ConditionCreated     = "VMCreated"
-	ConditionBootData    = "BootDataDelivered"
-	ConditionPoweredOn   = "PoweredOn"
-	ConditionAddresses   = "AddressesReported"
+	ConditionSourceFound       = "SourceFound"
+	ConditionVMCreated         = "VMCreated"
+	ConditionBootDataDelivered = "BootDataDelivered"
+	ConditionPoweredOn         = "PoweredOn"
+	ConditionAddressesReported = "AddressesReported"
 
 	ConditionReady    = "Ready"    // the five in one; see [Result.SetConditions]
 	ConditionDeleting = "Deleting" // see [Deletion]
@@ -42,7 +42,7 @@ const (
 	ReasonDeleted             = "Deleted"             // nothing is left
 )
 
-var conditionTypes = []string{ConditionSourceFound, ConditionCreated, ConditionBootData, ConditionPoweredOn, ConditionAddresses}
+var conditionTypes = []string{ConditionSourceFound, ConditionVMCreated, ConditionBootDataDelivered, ConditionPoweredOn, ConditionAddressesReported}
 
 // conditions are those of one pass, in the order of conditionTypes.
 type conditions []metav1.Condition

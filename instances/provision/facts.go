@@ -109,9 +109,9 @@ func (vm VM) problem(kind string) (Problem, bool) {
 func (s Step) condition() string {
 	switch s {
 	case StepCreate:
-		return ConditionCreated
+		return ConditionVMCreated
 	case StepBootData:
-		return ConditionBootData
+		return ConditionBootDataDelivered
 	case StepPowerOn, StepMarkStarted:
 		return ConditionPoweredOn
 	}

@@ -46,7 +46,7 @@ func planEnsure(f facts) plan {
 	case f.machine.ProviderID == "" && f.running(StepCreate):
 		p.attempt(f, StepCreate, creating)
 	case len(c.unreadable) > 0:
-		p.conditions.set(ConditionCreated, metav1.ConditionUnknown, ReasonUnreadable, cannotRead(c.unreadable))
+		p.conditions.set(ConditionVMCreated, metav1.ConditionUnknown, ReasonUnreadable, cannotRead(c.unreadable))
 		p.pace = paceRetry
 	case f.machine.ProviderID != "":
 		p.block(ReasonLost, "no VM has the providerID %q any longer, and none will be made; replace the machine", f.machine.ProviderID)
@@ -62,7 +62,7 @@ func planEnsure(f facts) plan {
 const creating = "creating the VM"
 
 func (p *plan) block(reason, format string, args ...any) {
-	p.conditions.fail(ConditionCreated, reason, format, args...)
+	p.conditions.fail(ConditionVMCreated, reason, format, args...)
 	p.pace = paceRetry
 }
 
@@ -80,8 +80,8 @@ func (p *plan) create(f facts) {
 	p.needsSource, p.needsBootData = true, true
 	p.conditions.pass(ConditionSourceFound)
 	if f.bootDataErr != nil {
-		p.conditions.fail(ConditionCreated, ReasonWaiting, "waiting for the boot data")
-		p.conditions.fail(ConditionBootData, ReasonWaitingForBootData, "%v", f.bootDataErr)
+		p.conditions.fail(ConditionVMCreated, ReasonWaiting, "waiting for the boot data")
+		p.conditions.fail(ConditionBootDataDelivered, ReasonWaitingForBootData, "%v", f.bootDataErr)
 	}
 	if f.sourceErr != nil {
 		p.block(ReasonWaiting, "waiting for the source")
@@ -98,40 +98,40 @@ func (p *plan) create(f facts) {
 
 // advance takes the machine's VM through the conditions in order, up to the first that is not true.
 func (p *plan) advance(f facts, vm VM) {
-	if problem, ok := vm.problem(ConditionCreated); ok {
+	if problem, ok := vm.problem(ConditionVMCreated); ok {
 		p.block(problem.Reason, "%s", problem.Message)
 		return
 	}
 	if vm.Deleting || f.running(StepDestroy) {
-		p.conditions.fail(ConditionCreated, ReasonBeingDeleted, "%s is being deleted", describe(vm))
+		p.conditions.fail(ConditionVMCreated, ReasonBeingDeleted, "%s is being deleted", describe(vm))
 		return
 	}
-	p.conditions.pass(ConditionCreated)
+	p.conditions.pass(ConditionVMCreated)
 	p.conditions.fail(ConditionPoweredOn, ReasonWaiting, "waiting for the boot data")
-	p.conditions.fail(ConditionAddresses, ReasonWaiting, "waiting for the VM to run")
+	p.conditions.fail(ConditionAddressesReported, ReasonWaiting, "waiting for the VM to run")
 	if p.bootData(f, vm) && p.power(f, vm) {
 		p.address(f, vm)
 	}
 }
 
 func (p *plan) bootData(f facts, vm VM) (done bool) {
-	problem, named := vm.problem(ConditionBootData)
+	problem, named := vm.problem(ConditionBootDataDelivered)
 	switch {
 	case !vm.NeedsBootData && named:
 		p.conditions.report(problem)
 		p.pace = paceRetry
 	case !vm.NeedsBootData:
-		p.conditions.pass(ConditionBootData)
+		p.conditions.pass(ConditionBootDataDelivered)
 		return true
 	case vm.Instance.State == instances.Running:
-		p.conditions.fail(ConditionBootData, ReasonStartedTooEarly, "the VM was started before it had boot data; power it off, and it will be given the data and started again")
+		p.conditions.fail(ConditionBootDataDelivered, ReasonStartedTooEarly, "the VM was started before it had boot data; power it off, and it will be given the data and started again")
 		p.conditions.pass(ConditionPoweredOn)
-		p.conditions.fail(ConditionAddresses, ReasonWaiting, "waiting for the boot data")
+		p.conditions.fail(ConditionAddressesReported, ReasonWaiting, "waiting for the boot data")
 		p.pace = paceRetry
 	case f.bootDataErr != nil && named:
-		p.conditions.fail(ConditionBootData, problem.Reason, "%s; %v", problem.Message, f.bootDataErr)
+		p.conditions.fail(ConditionBootDataDelivered, problem.Reason, "%s; %v", problem.Message, f.bootDataErr)
 	case f.bootDataErr != nil:
-		p.conditions.fail(ConditionBootData, ReasonWaitingForBootData, "%v", f.bootDataErr)
+		p.conditions.fail(ConditionBootDataDelivered, ReasonWaitingForBootData, "%v", f.bootDataErr)
 	default:
 		p.attempt(f, StepBootData, "delivering the boot data")
 		p.needsBootData = p.step != ""
@@ -163,14 +163,14 @@ func (p *plan) power(f facts, vm VM) (done bool) {
 
 func (p *plan) address(f facts, vm VM) {
 	selection, err := f.seen.Addresses.Select(vm.Instance.NICs, netconfig.Hints{})
-	switch problem, named := vm.problem(ConditionAddresses); {
+	switch problem, named := vm.problem(ConditionAddressesReported); {
 	case err == nil:
-		p.conditions.pass(ConditionAddresses)
+		p.conditions.pass(ConditionAddressesReported)
 		p.addresses, p.pace = selection.Addresses, paceResync
 	case named:
 		p.conditions.report(problem)
 	default:
-		p.conditions.fail(ConditionAddresses, ReasonWaitingForAddresses, "%v", err)
+		p.conditions.fail(ConditionAddressesReported, ReasonWaitingForAddresses, "%v", err)
 	}
 }
 

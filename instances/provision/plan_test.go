@@ -66,33 +66,33 @@ func TestEnsurePlan(t *testing.T) {
 		step         Step
 		kind, reason string
 	}{
-		{"nothing yet", situation("", nil), StepCreate, ConditionCreated, ReasonInProgress},
-		{"creation running", situation("", running(StepCreate)), "", ConditionCreated, ReasonInProgress},
-		{"half-made VM", situation("", running(StepCreate), seenVM(unmarked, unreadable)), "", ConditionCreated, ReasonInProgress},
-		{"VM visible before its creation ends", situation("", running(StepCreate), seenVM(stopped, isNew, bare)), "", ConditionCreated, ReasonInProgress},
-		{"creation just failed", situation("", failed(StepCreate, time.Second)), "", ConditionCreated, ReasonTaskFailed},
-		{"creation failed long ago", situation("", failed(StepCreate, time.Hour)), StepCreate, ConditionCreated, ReasonInProgress},
-		{"only the last failure counts", situation("", append(failed(StepCreate, time.Hour), failed(StepCreate, 0)...)), "", ConditionCreated, ReasonTaskFailed},
-		{"an old failure beside a ready VM", situation(knownID, failed(StepCreate, 0), seenVM()), "", ConditionCreated, ConditionCreated},
-		{"cloned", situation(knownID, nil, seenVM(stopped, isNew, bare)), StepBootData, ConditionBootData, ReasonInProgress},
-		{"started too early", situation(knownID, nil, seenVM(isNew, bare)), "", ConditionBootData, ReasonStartedTooEarly},
+		{"nothing yet", situation("", nil), StepCreate, ConditionVMCreated, ReasonInProgress},
+		{"creation running", situation("", running(StepCreate)), "", ConditionVMCreated, ReasonInProgress},
+		{"half-made VM", situation("", running(StepCreate), seenVM(unmarked, unreadable)), "", ConditionVMCreated, ReasonInProgress},
+		{"VM visible before its creation ends", situation("", running(StepCreate), seenVM(stopped, isNew, bare)), "", ConditionVMCreated, ReasonInProgress},
+		{"creation just failed", situation("", failed(StepCreate, time.Second)), "", ConditionVMCreated, ReasonTaskFailed},
+		{"creation failed long ago", situation("", failed(StepCreate, time.Hour)), StepCreate, ConditionVMCreated, ReasonInProgress},
+		{"only the last failure counts", situation("", append(failed(StepCreate, time.Hour), failed(StepCreate, 0)...)), "", ConditionVMCreated, ReasonTaskFailed},
+		{"an old failure beside a ready VM", situation(knownID, failed(StepCreate, 0), seenVM()), "", ConditionVMCreated, ConditionVMCreated},
+		{"cloned", situation(knownID, nil, seenVM(stopped, isNew, bare)), StepBootData, ConditionBootDataDelivered, ReasonInProgress},
+		{"started too early", situation(knownID, nil, seenVM(isNew, bare)), "", ConditionBootDataDelivered, ReasonStartedTooEarly},
 		{"never started", situation(knownID, nil, seenVM(stopped, isNew)), StepPowerOn, ConditionPoweredOn, ReasonInProgress},
 		{"power-on failed", situation(knownID, failed(StepPowerOn, 0), seenVM(stopped, isNew)), "", ConditionPoweredOn, ReasonTaskFailed},
 		{"an operator is starting it", situation(knownID, running(StepPowerOn), seenVM(stopped)), "", ConditionPoweredOn, ReasonInProgress},
 		{"first seen running", situation(knownID, nil, seenVM(isNew)), StepMarkStarted, ConditionPoweredOn, ReasonInProgress},
 		{"stopped", situation(knownID, nil, seenVM(stopped)), "", ConditionPoweredOn, ReasonStopped},
-		{"no address", situation(knownID, nil, seenVM(silent)), "", ConditionAddresses, ReasonWaitingForAddresses},
+		{"no address", situation(knownID, nil, seenVM(silent)), "", ConditionAddressesReported, ReasonWaitingForAddresses},
 		{"the platform's reason for not running", situation(knownID, nil, seenVM(starting, troubled(ConditionPoweredOn, "Unschedulable"))), "", ConditionPoweredOn, "Unschedulable"},
-		{"the platform's reason for no address", situation(knownID, nil, seenVM(silent, troubled(ConditionAddresses, "NoAgent"))), "", ConditionAddresses, "NoAgent"},
-		{"a reason for what is true", situation(knownID, nil, seenVM(troubled(ConditionAddresses, "NoAgent"))), "", ConditionAddresses, ConditionAddresses},
-		{"a missing Secret is made again", situation(knownID, nil, seenVM(starting, bare, troubled(ConditionBootData, "NoSecret"))), StepBootData, ConditionBootData, ReasonInProgress},
-		{"or named", noBootData(situation(knownID, nil, seenVM(starting, bare, troubled(ConditionBootData, "NoSecret")))), "", ConditionBootData, "NoSecret"},
-		{"disconnected", situation(knownID, nil, seenVM(stopped, isNew, troubled(ConditionCreated, "Disconnected"))), "", ConditionCreated, "Disconnected"},
-		{"being deleted", situation(knownID, nil, seenVM(stopped, isNew, deleting)), "", ConditionCreated, ReasonBeingDeleted},
-		{"twins", situation(knownID, nil, seenVM(), seenVM()), "", ConditionCreated, ReasonAmbiguous},
-		{"gone", situation(knownID, nil), "", ConditionCreated, ReasonLost},
-		{"replaced by a marked VM", situation(knownID, nil, seenVM(otherID)), "", ConditionCreated, ReasonLost},
-		{"gone or unreadable", situation(knownID, nil, seenVM(unmarked, unreadable)), "", ConditionCreated, ReasonUnreadable},
+		{"the platform's reason for no address", situation(knownID, nil, seenVM(silent, troubled(ConditionAddressesReported, "NoAgent"))), "", ConditionAddressesReported, "NoAgent"},
+		{"a reason for what is true", situation(knownID, nil, seenVM(troubled(ConditionAddressesReported, "NoAgent"))), "", ConditionAddressesReported, ConditionAddressesReported},
+		{"a missing Secret is made again", situation(knownID, nil, seenVM(starting, bare, troubled(ConditionBootDataDelivered, "NoSecret"))), StepBootData, ConditionBootDataDelivered, ReasonInProgress},
+		{"or named", noBootData(situation(knownID, nil, seenVM(starting, bare, troubled(ConditionBootDataDelivered, "NoSecret")))), "", ConditionBootDataDelivered, "NoSecret"},
+		{"disconnected", situation(knownID, nil, seenVM(stopped, isNew, troubled(ConditionVMCreated, "Disconnected"))), "", ConditionVMCreated, "Disconnected"},
+		{"being deleted", situation(knownID, nil, seenVM(stopped, isNew, deleting)), "", ConditionVMCreated, ReasonBeingDeleted},
+		{"twins", situation(knownID, nil, seenVM(), seenVM()), "", ConditionVMCreated, ReasonAmbiguous},
+		{"gone", situation(knownID, nil), "", ConditionVMCreated, ReasonLost},
+		{"replaced by a marked VM", situation(knownID, nil, seenVM(otherID)), "", ConditionVMCreated, ReasonLost},
+		{"gone or unreadable", situation(knownID, nil, seenVM(unmarked, unreadable)), "", ConditionVMCreated, ReasonUnreadable},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p := planEnsure(c.facts)
@@ -195,7 +195,7 @@ func TestEveryMissingSourceIsNamed(t *testing.T) {
 	if got := p.conditions.summary(); p.step != "" || got.Reason != "ImageNotFound" || got.Message != "no image; no network" {
 		t.Errorf("got step %q and %+v", p.step, got)
 	}
-	if got := meta.FindStatusCondition(p.conditions, ConditionBootData); !strings.Contains(got.Message, "no Secret") {
+	if got := meta.FindStatusCondition(p.conditions, ConditionBootDataDelivered); !strings.Contains(got.Message, "no Secret") {
 		t.Errorf("the boot data's condition is %+v", got)
 	}
 }

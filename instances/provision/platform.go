@@ -61,7 +61,7 @@ type VM struct {
 	Deleting bool
 
 	// Problems give the reasons for conditions that are not true, such as why the VM cannot be
-	// scheduled. One for [ConditionCreated] makes that false, and keeps Ensure from taking any step.
+	// scheduled. One for [ConditionVMCreated] makes that false, and keeps Ensure from taking any step.
 	Problems []Problem
 }
 

@@ -60,7 +60,7 @@ type Result struct {
 	// Addresses are those of a running VM that the driver's policy chooses.
 	Addresses []netconfig.NodeAddress
 
-	// Conditions always has all five, from [ConditionSourceFound] to [ConditionAddresses].
+	// Conditions always has all five, from [ConditionSourceFound] to [ConditionAddressesReported].
 	Conditions []metav1.Condition
 	// Ready says that all are true.
 	Ready bool

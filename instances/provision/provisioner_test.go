@@ -39,9 +39,9 @@ func TestAMachineNeedsANameAndAnOwner(t *testing.T) {
 
 func TestAFailedCallShowsInTheConditionThatItHoldsUp(t *testing.T) {
 	for n, want := range map[int]metav1.Condition{
-		1: {Type: provision.ConditionAddresses, Status: metav1.ConditionUnknown},
+		1: {Type: provision.ConditionAddressesReported, Status: metav1.ConditionUnknown},
 		2: {Type: provision.ConditionSourceFound, Status: metav1.ConditionUnknown},
-		3: {Type: provision.ConditionCreated, Status: metav1.ConditionFalse},
+		3: {Type: provision.ConditionVMCreated, Status: metav1.ConditionFalse},
 	} {
 		fake := provisiontest.NewFake()
 		fake.Faults().FailOnce(instancestest.Unavailable, n)

@@ -30,12 +30,12 @@ func TestAHalfMadeVMGivesNoProviderIDSoThatAFailedCreationIsRetried(t *testing.T
 	for name, vm := range map[string]provision.VM{
 		"fully marked":      {New: true, NeedsBootData: true},
 		"with no stage yet": {},
-		"not yet connected": {New: true, Problems: []provision.Problem{{Condition: provision.ConditionCreated, Reason: "Disconnected"}}},
+		"not yet connected": {New: true, Problems: []provision.Problem{{Condition: provision.ConditionVMCreated, Reason: "Disconnected"}}},
 	} {
 		vm.Owner, vm.Instance = "me", instances.Instance{ProviderID: id, State: instances.Stopped}
 		p := provision.Provisioner{Platform: still{seen: provision.Observation{VMs: []provision.VM{vm}, Tasks: []provision.Task{{Step: provision.StepCreate}}}}}
 		r, err := p.Ensure(t.Context(), provision.Machine{Name: "web", Owner: "me"})
-		if created := meta.FindStatusCondition(r.Conditions, provision.ConditionCreated); err != nil || r.ProviderID != "" || created.Reason != provision.ReasonInProgress {
+		if created := meta.FindStatusCondition(r.Conditions, provision.ConditionVMCreated); err != nil || r.ProviderID != "" || created.Reason != provision.ReasonInProgress {
 			t.Errorf("%s: got the providerID %q, %s and %v", name, r.ProviderID, created.Reason, err)
 		}
 	}

@@ -87,7 +87,7 @@ func render(boot cloudinit.Data, keys []string, vm string) (map[string][]byte, v
 }
 
 func undeliverable(message string) error {
-	return &provision.Problem{Condition: provision.ConditionBootData, Reason: provision.ReasonInvalidBootData, Message: message}
+	return &provision.Problem{Condition: provision.ConditionBootDataDelivered, Reason: provision.ReasonInvalidBootData, Message: message}
 }
 
 // putSecret replaces only what an earlier, interrupted pass wrote.

@@ -79,14 +79,14 @@ var createTests = map[string]func(*rig){
 	},
 	"a hook that fails or renames writes nothing": func(r *rig) {
 		r.cfg.Edit = func(context.Context, *virtv1.VirtualMachine) error { return errors.New("no GPU") }
-		r.wantCondition(provision.ConditionCreated, provision.ReasonInvalidSpec, "no GPU")
+		r.wantCondition(provision.ConditionVMCreated, provision.ReasonInvalidSpec, "no GPU")
 		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error { vm.Name = "other"; return nil }
-		r.wantCondition(provision.ConditionCreated, provision.ReasonInvalidSpec, "name")
+		r.wantCondition(provision.ConditionVMCreated, provision.ReasonInvalidSpec, "name")
 		r.wantLeft()
 	},
 	"a refused VM is a condition, and its Secret is not leaked": func(r *rig) {
 		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error { vm.Labels["bad key"] = ""; return nil }
-		r.wantCondition(provision.ConditionCreated, kubevirtprovision.ReasonRefused, "bad key")
+		r.wantCondition(provision.ConditionVMCreated, kubevirtprovision.ReasonRefused, "bad key")
 		r.wantLeft("Secret web-cloud-init")
 		r.down()
 		r.wantLeft()

@@ -143,9 +143,9 @@ func (p platform) addProblems(ctx context.Context, v *provision.VM, m translate.
 func conditionOf(reason string) string {
 	switch reason {
 	case ReasonSecretNotFound:
-		return provision.ConditionBootData
+		return provision.ConditionBootDataDelivered
 	case ReasonGuestAgentSilent, provision.ReasonWaitingForAddresses:
-		return provision.ConditionAddresses
+		return provision.ConditionAddressesReported
 	}
 	return provision.ConditionPoweredOn
 }

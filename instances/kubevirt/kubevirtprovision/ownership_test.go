@@ -198,7 +198,7 @@ var ownershipTests = map[string]func(*rig){
 		_, err := r.core.CoreV1().Secrets(r.Namespace()).Create(r.t.Context(),
 			&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "web-cloud-init"}, StringData: map[string]string{"userdata": "theirs"}}, metav1.CreateOptions{})
 		r.must(err)
-		r.wantCondition(provision.ConditionCreated, provision.ReasonNameTaken, "Secret")
+		r.wantCondition(provision.ConditionVMCreated, provision.ReasonNameTaken, "Secret")
 		r.down()
 		r.wantLeft("Secret web-cloud-init")
 		r.equal(string(get[corev1.Secret](r, secrets, "web-cloud-init").Data["userdata"]), "theirs")
@@ -206,7 +206,7 @@ var ownershipTests = map[string]func(*rig){
 	"another's VMI holds the name": func(r *rig) {
 		_, err := r.Add(kubevirttest.VM{Name: "web", Standalone: true})
 		r.must(err)
-		r.wantCondition(provision.ConditionCreated, provision.ReasonNameTaken)
+		r.wantCondition(provision.ConditionVMCreated, provision.ReasonNameTaken)
 		r.down()
 		r.wantLeft("VirtualMachineInstance web")
 	},

@@ -37,7 +37,7 @@ func troubled(trouble kubevirttest.Trouble, kind, reason, mention string) func(*
 var stuckTests = map[string]func(*rig){
 	"unschedulable": troubled(kubevirttest.Unschedulable, provision.ConditionPoweredOn, kubevirtprovision.ReasonUnschedulable, "Insufficient memory"),
 	"unbound PVC":   troubled(kubevirttest.UnboundPVC, provision.ConditionPoweredOn, kubevirtprovision.ReasonPVCUnbound, "web-disk-0-"),
-	"silent agent":  troubled(kubevirttest.SilentAgent, provision.ConditionAddresses, kubevirtprovision.ReasonGuestAgentSilent, "qemu-guest-agent"),
+	"silent agent":  troubled(kubevirttest.SilentAgent, provision.ConditionAddressesReported, kubevirtprovision.ReasonGuestAgentSilent, "qemu-guest-agent"),
 	"a VM that has no VMI yet is not called stopped": func(r *rig) {
 		r.ensure()
 		r.wantStuck(provision.ConditionPoweredOn, kubevirtprovision.ReasonPVCNotFound, "not made it yet")
@@ -48,12 +48,12 @@ var stuckTests = map[string]func(*rig){
 		r.must(r.Settle())
 		bootData := r.machine.BootData
 		r.machine.BootData = nil
-		r.wantStuck(provision.ConditionBootData, kubevirtprovision.ReasonSecretNotFound, "web-cloud-init")
+		r.wantStuck(provision.ConditionBootDataDelivered, kubevirtprovision.ReasonSecretNotFound, "web-cloud-init")
 
 		// The volume has no networkDataSecretRef, so this would be dropped in silence.
 		plain := r.boot
 		r.machine.BootData, r.boot.Network = bootData, staticNetwork()
-		r.wantCondition(provision.ConditionBootData, provision.ReasonInvalidBootData)
+		r.wantCondition(provision.ConditionBootDataDelivered, provision.ReasonInvalidBootData)
 		r.boot = plain
 		r.up()
 	},
@@ -64,7 +64,7 @@ var stuckTests = map[string]func(*rig){
 		r.wantFindings("warning SecretNotFound")
 		r.remove(vmis, "web")
 		r.must(r.Settle())
-		r.wantStuck(provision.ConditionBootData, kubevirtprovision.ReasonSecretNotFound)
+		r.wantStuck(provision.ConditionBootDataDelivered, kubevirtprovision.ReasonSecretNotFound)
 		r.equal(slices.Contains(r.everything(), "Secret web-cloud-init"), false)
 	},
 	"an image that went after the VM was made": func(r *rig) {
@@ -116,6 +116,6 @@ var stuckTests = map[string]func(*rig){
 	"an agent that reports no address is not silent": func(r *rig) {
 		r.up()
 		r.must(r.SetIPs("web"))
-		r.wantStuck(provision.ConditionAddresses, provision.ReasonWaitingForAddresses, "DHCP")
+		r.wantStuck(provision.ConditionAddressesReported, provision.ReasonWaitingForAddresses, "DHCP")
 	},
 }

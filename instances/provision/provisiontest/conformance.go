@@ -91,11 +91,11 @@ func mendedSource(c *controller) {
 func waitsForBootData(c *controller) {
 	good := c.machine.BootData
 	c.machine.BootData = nil
-	c.holds(provision.ConditionBootData, provision.ReasonWaitingForBootData)
+	c.holds(provision.ConditionBootDataDelivered, provision.ReasonWaitingForBootData)
 	c.machine.BootData = func(context.Context) (cloudinit.Data, error) {
 		return cloudinit.Data{Format: "unheard-of", Bootstrap: []byte("x")}, nil
 	}
-	if got := meta.FindStatusCondition(c.ensure().Conditions, provision.ConditionBootData); got.Reason != provision.ReasonInvalidBootData {
+	if got := meta.FindStatusCondition(c.ensure().Conditions, provision.ConditionBootDataDelivered); got.Reason != provision.ReasonInvalidBootData {
 		c.t.Fatalf("boot data of an unknown format gave %+v", got)
 	}
 	c.wantObjects(nil)
@@ -143,7 +143,7 @@ func unmarkedNamesake(c *controller) {
 
 func leftAlone(c *controller) {
 	before, rival := c.objects(), c.rival()
-	if r := rival.holds(provision.ConditionCreated, provision.ReasonNameTaken); r.ProviderID != "" || r.Instance != nil {
+	if r := rival.holds(provision.ConditionVMCreated, provision.ReasonNameTaken); r.ProviderID != "" || r.Instance != nil {
 		c.t.Fatalf("the machine was given another's VM: %+v", r)
 	}
 	if d := rival.delete(); !d.Done || len(rival.steps) > 0 {
@@ -160,7 +160,7 @@ func disputed(c *controller) {
 	rival := c.rival()
 	rival.machine.ProviderID = c.up().ProviderID
 	before := c.objects()
-	rival.holds(provision.ConditionCreated, provision.ReasonOwnedByOther)
+	rival.holds(provision.ConditionVMCreated, provision.ReasonOwnedByOther)
 	if d := rival.delete(); d.Done || d.Condition.Reason != provision.ReasonOwnedByOther || len(rival.steps) > 0 {
 		c.t.Fatalf("deleting gave %+v, with the steps %q", d, rival.steps)
 	}
@@ -185,7 +185,7 @@ func lost(c *controller) {
 	id := c.up().ProviderID
 	c.must(c.rig.DestroyVM(c.machine.Name))
 	c.must(c.rig.Settle())
-	if r := c.holds(provision.ConditionCreated, provision.ReasonLost); !r.Lost || r.ProviderID != id {
+	if r := c.holds(provision.ConditionVMCreated, provision.ReasonLost); !r.Lost || r.ProviderID != id {
 		c.t.Fatalf("a lost machine gave %+v", r)
 	}
 	c.down()
@@ -206,7 +206,7 @@ func markAlone(c *controller) {
 
 func runningCreate(c *controller, rig TaskRig) {
 	release := hold(c, rig)
-	c.holds(provision.ConditionCreated, provision.ReasonInProgress)
+	c.holds(provision.ConditionVMCreated, provision.ReasonInProgress)
 	release("")
 	c.up()
 	if slices.Contains(c.steps[1:], provision.StepCreate) {
@@ -232,8 +232,8 @@ func failedCreate(c *controller, rig TaskRig) {
 	hold(c, rig)(cause)
 	c.must(c.rig.Settle())
 	c.retry = time.Hour
-	r := c.holds(provision.ConditionCreated, provision.ReasonTaskFailed)
-	if got := meta.FindStatusCondition(r.Conditions, provision.ConditionCreated); !strings.Contains(got.Message, cause) {
+	r := c.holds(provision.ConditionVMCreated, provision.ReasonTaskFailed)
+	if got := meta.FindStatusCondition(r.Conditions, provision.ConditionVMCreated); !strings.Contains(got.Message, cause) {
 		c.t.Fatalf("the condition does not give the cause: %+v", got)
 	}
 	c.retry = time.Nanosecond

@@ -214,7 +214,7 @@ func (f fakePlatform) Do(ctx context.Context, a provision.Action) error {
 		return err
 	}
 	if _, err := a.BootData.UserData(); err != nil {
-		return &provision.Problem{Condition: provision.ConditionBootData, Reason: provision.ReasonInvalidBootData, Message: err.Error()}
+		return &provision.Problem{Condition: provision.ConditionBootDataDelivered, Reason: provision.ReasonInvalidBootData, Message: err.Error()}
 	}
 	name, r := a.VM.Instance.Name, f.records[a.VM.Instance.Ref]
 	if r == nil {

@@ -82,5 +82,5 @@ func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInf
 }
 
 func invalidBootData(err error) error {
-	return &provision.Problem{Condition: provision.ConditionBootData, Reason: provision.ReasonInvalidBootData, Message: err.Error()}
+	return &provision.Problem{Condition: provision.ConditionBootDataDelivered, Reason: provision.ReasonInvalidBootData, Message: err.Error()}
 }

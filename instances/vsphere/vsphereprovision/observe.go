@@ -141,7 +141,7 @@ func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provis
 	}
 	if state := vm.Runtime.ConnectionState; state != types.VirtualMachineConnectionStateConnected {
 		out.Problems = append(out.Problems, provision.Problem{
-			Condition: provision.ConditionCreated, Reason: ReasonDisconnected,
+			Condition: provision.ConditionVMCreated, Reason: ReasonDisconnected,
 			Message: fmt.Sprintf("vCenter reports VM %q as %s; check its host and datastore", vm.Name, state),
 		})
 	}
@@ -151,7 +151,7 @@ func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provis
 	reports := slices.ContainsFunc(in.NICs, func(nic netconfig.NIC) bool { return len(nic.Addresses) > 0 })
 	if !reports && (vm.Guest == nil || vm.Guest.ToolsRunningStatus != string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)) {
 		out.Problems = append(out.Problems, provision.Problem{
-			Condition: provision.ConditionAddresses, Reason: ReasonToolsNotRunning,
+			Condition: provision.ConditionAddressesReported, Reason: ReasonToolsNotRunning,
 			Message: "VMware Tools is not running: the guest is still booting, or its image lacks open-vm-tools",
 		})
 	}
@@ -160,7 +160,7 @@ func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provis
 
 func convertedToTemplate(name string) provision.Problem {
 	return provision.Problem{
-		Condition: provision.ConditionCreated, Reason: ReasonConvertedToTemplate,
+		Condition: provision.ConditionVMCreated, Reason: ReasonConvertedToTemplate,
 		Message: fmt.Sprintf("VM %q has been made a template, and is left alone; convert it back or remove it", name),
 	}
 }
