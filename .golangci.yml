@@ -1,7 +1,9 @@
 version: "2"
 
 run:
-  timeout: 20m
+  # go.mod's floor, so that no check asks for newer Go.
+  go: "1.25"
+  timeout: 40m
   allow-serial-runners: true
 
 linters:
@@ -164,8 +166,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # The rules above are for the library, not for what measures it.
-      - path: (^|/)bench/
+      # The rules above are for the library, not for what measures and tests it.
+      - path: (^|/)(bench|internal/e2e)/
         linters: [depguard]
 
 formatters:

@@ -4,33 +4,53 @@ TEST_TOOLS := $(filter-out $(LINT_TOOLS),$(wildcard hack/tools/*.sh))
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
+# go.mod asks for the lowest versions. This workspace lifts every module but bench/peers to current ones.
+CURRENT := GOWORK=$(CURDIR)/hack/current/go.work
+TESTED  := ./... ./internal/e2e/... ./examples/machinecontroller/...
+# The packages that hold the library's locks and goroutines, and need no second build of Kubernetes.
+RACED   := ./instances ./instances/instancestest ./ipam ./etcdclean ./version
+
 # in_modules runs a command in each Go module, and stops at the first failure.
-in_modules = set -e; for m in $(MODULES); do echo "== $$m: $(1)"; (cd $$m && $(1)); done
+in_modules = set -e; for m in $(MODULES); do echo "== $$m: $(1)"; (cd $$m && GOWORK=off $(1)); done
 
-.PHONY: test lint generate tidy bench soak install-check apidiff test-tools lint-tools
+.PHONY: test test-short test-slow build lint generate tidy bench soak install-check apidiff test-tools lint-tools
 
+# The tests of real servers mostly wait, so more packages run at once than there are cores.
 test: test-tools
-	@$(call in_modules,go test -race -timeout 30m ./...)
+	$(CURRENT) go test -vet=off -p 4 -timeout 30m $(TESTED)
+	$(CURRENT) go test -vet=off -race -short $(RACED)
+
+test-short:
+	GOWORK=off go test -vet=off -short ./...
+
+test-slow: test-tools
+	$(CURRENT) PROVIDERKIT_SLOW=1 go test -race -timeout 2h $(TESTED)
+	$(CURRENT) go test -timeout 1h ./bench/...
+	cd bench/peers && GOWORK=off go test ./...
+
+build:
+	$(CURRENT) CGO_ENABLED=0 go build -trimpath -o bin/ ./examples/ccm ./examples/doctor ./examples/bootdata ./examples/machinecontroller
 
 lint: lint-tools
 	@$(call in_modules,go mod tidy -diff)
-	@$(call in_modules,go vet ./...)
-	hack/golangci-lint.sh $(filter-out ./bench/peers,$(MODULES))
-	hack/golangci-lint.sh ./bench/peers
-	hack/check-generated.sh
+	$(CURRENT) go vet $(TESTED) ./bench/...
+	$(CURRENT) hack/golangci-lint.sh $(TESTED) ./bench/...
+	cd bench/peers && GOWORK=off go vet ./... && GOWORK=off ../../hack/golangci-lint.sh ./...
+	$(CURRENT) hack/check-generated.sh
 
 generate: lint-tools
-	go generate ./...
+	$(CURRENT) go generate ./...
 
 tidy:
 	@$(call in_modules,go mod tidy)
 
 # About half an hour, most of it the baselines; BENCHFLAGS=-short leaves the longest out.
+bench soak: export GOWORK := $(CURDIR)/hack/current/go.work
 bench: test-tools
 	cd bench && go test -p 1 -v -count 1 -timeout 0 -bench . -benchtime 1x $(BENCHFLAGS) ./vsphere ./nutanix ./powervs ./kubevirt ./etcdclean
 	cd bench && go test -timeout 0 -run '^$$' -bench . -benchtime 3x $(BENCHFLAGS) ./ipam
 	cd bench && go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) ./cloudinit
-	cd bench/peers && go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) .
+	cd bench/peers && GOWORK=off go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) .
 
 SOAK ?= 10m
 soak:

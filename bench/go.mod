@@ -118,4 +118,4 @@ require (
 	k8s.io/klog/v2 v2.140.0
 )
 
-replace github.com/providerkit/providerkit => ../
+replace github.com/providerkit/providerkit => ..

@@ -123,7 +123,8 @@ func (d Data) check() error {
 		faults = append(faults, errors.New("both DHClient and Network are set, so the guest's own client would fight dhclient; choose one"))
 	}
 	for _, err := range leaves(netconfig.Dynamic(d.DHClient...).Validate()) {
-		if field, ok := errors.AsType[*netconfig.FieldError](err); ok {
+		var field *netconfig.FieldError
+		if errors.As(err, &field) {
 			path := strings.TrimSuffix(strings.Replace(field.Path, "Interfaces", "DHClient", 1), ".Name")
 			faults = append(faults, &netconfig.FieldError{Path: path, Reason: field.Reason})
 		}

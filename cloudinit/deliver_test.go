@@ -135,7 +135,8 @@ func TestSizeIsCheckedOnTheFinalEncoding(t *testing.T) {
 			noise := make([]byte, p.limit)
 			must(rand.NewChaCha8([32]byte{}).Read(noise))
 			_, err := deliver(base64.StdEncoding.AppendEncode(nil, noise))
-			if size, ok := errors.AsType[*cloudinit.SizeError](err); !ok || size.Limit != p.limit || size.Size <= p.limit {
+			var size *cloudinit.SizeError
+			if !errors.As(err, &size) || size.Limit != p.limit || size.Size <= p.limit {
 				t.Errorf("got %v", err)
 			}
 		})

@@ -105,7 +105,7 @@ func (d *document) parse() error {
 		return nil
 	}
 	fault := d.fault(d.unmasked(err.Line), err.Err)
-	if _, limited := errors.AsType[*limit.Error](err.Err); limited || !d.shapedByJinja() {
+	if errors.As(err.Err, new(*limit.Error)) || !d.shapedByJinja() {
 		return fault
 	}
 	d.opaque = fault

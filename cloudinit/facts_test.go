@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/netconfig"
+
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 )
 
 var guests = []string{"sles", "rhel", "netplan", "networkd", "network-manager"}
@@ -75,7 +77,7 @@ func (f facts) dhcp(nic string, v4, v6 bool) {
 	}
 }
 
-func rendered(a answer) facts {
+func rendered(a judge.Answer) facts {
 	f := facts{}
 	if a.Value != nil {
 		f.netplan(a.Value)

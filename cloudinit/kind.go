@@ -109,7 +109,8 @@ var ignitionStart = regexp.MustCompile(`^\s*\{\s*"`)
 
 // notIgnition says why a payload that should be Ignition is not.
 func notIgnition(payload string) error {
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(payload), new(struct{}))); ok {
+	var syntax *json.SyntaxError
+	if errors.As(json.Unmarshal([]byte(payload), new(struct{})), &syntax) {
 		// The parser's error quotes the text.
 		return &ParseError{Source: "bootstrap", Line: lineAt(payload, int(syntax.Offset)-1), Err: errors.New("the payload is not JSON, as Ignition has to be")}
 	}

@@ -95,7 +95,8 @@ func (l *linter) warn(rule string, line int, cause, fix string) {
 
 // located splits an error into its line, if it has one, and the rest.
 func located(err error) (line int, cause string) {
-	if e, ok := errors.AsType[*ParseError](err); ok {
+	var e *ParseError
+	if errors.As(err, &e) {
 		return e.Line, e.Err.Error()
 	}
 	return 0, err.Error()

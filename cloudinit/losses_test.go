@@ -9,10 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/providerkit/providerkit/cloudinit"
+
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 )
 
 func TestYAMLIsRefusedExactlyWherePyYAMLRefusesIt(t *testing.T) {
-	j := newJudge.start(t)
+	j := judge.New.Start(t)
 	for text, line := range map[string]int{
 		"runcmd:\n- echo a\tb\n":                    2,
 		"packages:\t\n- a\n":                        1,
@@ -34,12 +36,13 @@ func TestYAMLIsRefusedExactlyWherePyYAMLRefusesIt(t *testing.T) {
 		"a: &a |2\n    x\n\n  \ty\nb: >\n  z\t\n":   0,
 		"=: '='\n<<: {a: 2024-02-29}\n":             0,
 	} {
-		if refused := j.try(t, request{Action: "load", Data: []byte(text)}).Error != ""; refused != (line > 0) {
+		if refused := j.Try(t, judge.Request{Action: "load", Data: []byte(text)}).Error != ""; refused != (line > 0) {
 			t.Errorf("%q: PyYAML refuses it: %v", text, refused)
 		}
 		_, err := cloudinit.Data{Snippets: snippets(text)}.UserData()
 		got := 0
-		if fault, ok := errors.AsType[*cloudinit.ParseError](err); ok {
+		var fault *cloudinit.ParseError
+		if errors.As(err, &fault) {
 			got = fault.Line
 		}
 		if got != line || (err != nil) != (line > 0) {
@@ -93,7 +96,7 @@ func TestBlankLinesAboveAnyHeaderAreDropped(t *testing.T) {
 }
 
 func TestJinjaCostsNoOtherPartItsValues(t *testing.T) {
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		for _, tc := range []struct {
 			payload, extra, want string
 			multipartOnly        bool
@@ -114,8 +117,8 @@ func TestJinjaCostsNoOtherPartItsValues(t *testing.T) {
 				}
 				continue
 			}
-			want := j.ask(t, request{Action: "load", Data: []byte(tc.want)}).Value
-			if diff := cmp.Diff(want, j.try(t, request{Action: "merge", Data: out}).Value); diff != "" {
+			want := j.Ask(t, judge.Request{Action: "load", Data: []byte(tc.want)}).Value
+			if diff := cmp.Diff(want, j.Try(t, judge.Request{Action: "merge", Data: out}).Value); diff != "" {
 				t.Errorf("%q: %s", tc.payload, diff)
 			}
 		}
@@ -124,15 +127,15 @@ func TestJinjaCostsNoOtherPartItsValues(t *testing.T) {
 
 func TestATemplateIsToldByTheHeaderBelowItsOpeningTags(t *testing.T) {
 	data := cloudinit.Data{Bootstrap: []byte("#cloud-config\nx: 1\n"), Snippets: snippets("## template: jinja\n{% set a = 1 %}\n#!/bin/sh\necho {{ a }}\n")}
-	eachCloudInit(t, func(t *testing.T, j *judge) {
-		if got := j.try(t, request{Action: "merge", Data: must(data.UserData())}).Files; got["trailing-0001"] != "#!/bin/sh\necho 1\n" {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
+		if got := j.Try(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Files; got["trailing-0001"] != "#!/bin/sh\necho 1\n" {
 			t.Errorf("got %q", got)
 		}
 	})
 }
 
 func TestNutanixResolvesJinjaAsCloudInitWould(t *testing.T) {
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		for _, text := range []string{
 			"x: |\n  a {{ local_hostname }}\n  {% raw %}\n  ${#b}\n  {% endraw %}\n  c\n",
 			"x: |\n  a{# why #}\n",
@@ -140,7 +143,7 @@ func TestNutanixResolvesJinjaAsCloudInitWould(t *testing.T) {
 		} {
 			data := cloudinit.Data{Bootstrap: []byte(jinjaConfig + text), Hostname: "worker-1"}
 			user, _, err := data.Nutanix()
-			want, got := j.ask(t, request{Action: "merge", Data: data.Bootstrap}), j.try(t, request{Action: "merge", Data: []byte(unbase64(user))})
+			want, got := j.Ask(t, judge.Request{Action: "merge", Data: data.Bootstrap}), j.Try(t, judge.Request{Action: "merge", Data: []byte(unbase64(user))})
 			if diff := cmp.Diff(want.Value, got.Value); err != nil || diff != "" {
 				t.Errorf("%q: %v %s", text, err, diff)
 			}
@@ -187,9 +190,9 @@ func TestNoPartMayUndoAnother(t *testing.T) {
 
 func TestASingleDocumentIsNotMistakenForMIME(t *testing.T) {
 	data := cloudinit.Data{Bootstrap: []byte("#cloud-config\nx: 'MIME-Version: 1.0'\n"), Snippets: snippets("y: größe")}
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		data.Single = single
-		got := j.try(t, request{Action: "merge", Data: must(data.UserData())}).Value
+		got := j.Try(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Value
 		if diff := cmp.Diff(map[string]any{"x": "MIME-Version: 1.0", "y": "größe"}, got); diff != "" {
 			t.Error(diff)
 		}

@@ -16,6 +16,8 @@ import (
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/netconfig"
+
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 )
 
 var (
@@ -47,14 +49,14 @@ func TestCloudInitRendersWhatWasIntended(t *testing.T) {
 		must(cloudinit.ParseNetwork(fixture("full.yaml"))),
 	}
 	seen, runs := map[int]bool{}, 0
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		runs++
 		for _, config := range configs {
 			for _, version := range versions {
 				data := must(cloudinit.RenderNetwork(config, version))
 				for _, guest := range guests {
-					when := fmt.Sprintf("%s v%d %s", j.age, version, guest)
-					got, want := rendered(j.ask(t, request{Action: "render", Guest: guest, Data: data, Strict: true})), intended(config)
+					when := fmt.Sprintf("%s v%d %s", j.Age, version, guest)
+					got, want := rendered(j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: data, Strict: true})), intended(config)
 					for how, differences := range map[string][]string{"lost": want.minus(got), "added": got.minus(want)} {
 						for _, fact := range differences {
 							i := slices.IndexFunc(flaws, func(f struct{ when, fact string }) bool {
@@ -79,14 +81,14 @@ func TestCloudInitRendersWhatWasIntended(t *testing.T) {
 func TestCloudInitStacksBondsVLANsAndBridges(t *testing.T) {
 	config := must(cloudinit.ParseNetwork(fixture("full.yaml")))
 	slices.Reverse(config.Interfaces)
-	eachCloudInit(t, func(t *testing.T, j *judge) {
-		want := layout(j.ask(t, request{Action: "load", Data: fixture("full.yaml")}).Value)
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
+		want := layout(j.Ask(t, judge.Request{Action: "load", Data: fixture("full.yaml")}).Value)
 		for _, version := range versions {
 			data := must(cloudinit.RenderNetwork(config, version))
-			if diff := cmp.Diff(want, layout(j.ask(t, request{Action: "render", Guest: "netplan", Data: data, Strict: true}).Value)); diff != "" {
+			if diff := cmp.Diff(want, layout(j.Ask(t, judge.Request{Action: "render", Guest: "netplan", Data: data, Strict: true}).Value)); diff != "" {
 				t.Errorf("v%d on netplan: %s", version, diff)
 			}
-			files := fmt.Sprint(j.ask(t, request{Action: "render", Guest: "sles", Data: data}).Files)
+			files := fmt.Sprint(j.Ask(t, judge.Request{Action: "render", Guest: "sles", Data: data}).Files)
 			for _, want := range []string{"BONDING_SLAVE_1=eth4", "mode=802.3ad", "miimon=100", "ETHERDEVICE=bond0", "VLAN_ID=7", "BRIDGE_PORTS=eth5"} {
 				if !strings.Contains(files, want) {
 					t.Errorf("v%d on SLES lacks %s", version, want)
@@ -101,7 +103,7 @@ func TestCloudInitStacksBondsVLANsAndBridges(t *testing.T) {
 }
 
 func TestNetworkConfigPassesTheSchemas(t *testing.T) {
-	j := newJudge.start(t)
+	j := judge.New.Start(t)
 	folders := []string{""}
 	if dir, ok := testenv.Corpus("cloud-init-schemas"); ok {
 		folders = append(folders, dir)
@@ -114,9 +116,9 @@ func TestNetworkConfigPassesTheSchemas(t *testing.T) {
 				// The docs say that this release's schema lacks a DHCP subnet's metric.
 				data = regexp.MustCompile(` +metric: 300\n`).ReplaceAll(data, nil)
 			}
-			j.ask(t, request{Action: "schema", Schemas: folder, Data: data})
+			j.Ask(t, judge.Request{Action: "schema", Schemas: folder, Data: data})
 		}
-		if j.try(t, request{Action: "schema", Schemas: folder, Data: []byte("{version: 1, config: [{type: physical}]}")}).Error == "" {
+		if j.Try(t, judge.Request{Action: "schema", Schemas: folder, Data: []byte("{version: 1, config: [{type: physical}]}")}).Error == "" {
 			t.Error("the schema accepts a NIC without a name")
 		}
 	}
@@ -128,7 +130,7 @@ func TestOutsideFilesKeepTheirMeaningOrAreRefusedByKey(t *testing.T) {
 	if dir, ok := testenv.Corpus("network-config"); ok {
 		names, want = append(names, must(filepath.Glob(dir+"/*.yaml"))...), want+15
 	}
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		survivors := 0
 		for _, name := range names {
 			original := must(os.ReadFile(name))
@@ -161,14 +163,14 @@ func TestOutsideFilesKeepTheirMeaningOrAreRefusedByKey(t *testing.T) {
 }
 
 // sameMeaning lets ours gain only the routes and DNS that cloud-init drops from the original.
-func sameMeaning(t *testing.T, j *judge, name string, original, ours []byte, guests ...string) {
+func sameMeaning(t *testing.T, j *judge.Judge, name string, original, ours []byte, guests ...string) {
 	t.Helper()
 	for _, guest := range guests {
-		before := j.try(t, request{Action: "render", Guest: guest, Data: original})
+		before := j.Try(t, judge.Request{Action: "render", Guest: guest, Data: original})
 		if before.Error != "" && guest != "netplan" {
 			continue
 		}
-		after := j.ask(t, request{Action: "render", Guest: guest, Data: ours})
+		after := j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: ours})
 		want, got := rendered(before), rendered(after)
 		for _, fact := range want.minus(got) {
 			// Old cloud-init makes up the one, and for networkd copies a top-level route to NICs that cannot use it.
@@ -191,14 +193,14 @@ func sameMeaning(t *testing.T, j *judge, name string, original, ours []byte, gue
 
 // The docs warn of this.
 func TestV2DualStackDefaultMetricsCrashTheNetworkManagerRenderer(t *testing.T) {
-	j := newJudge.start(t)
+	j := judge.New.Start(t)
 	config := netconfig.Config{Interfaces: []netconfig.Interface{{
 		Name:      "eth0",
 		Addresses: []netip.Prefix{prefix("192.0.2.10/24"), prefix("2001:db8::10/64")},
 		Routes:    []netconfig.Route{{To: prefix("::/0"), Via: addr("2001:db8::1"), Metric: 5}},
 	}}}
 	for _, version := range versions {
-		a := j.try(t, request{Action: "render", Guest: "network-manager", Data: must(cloudinit.RenderNetwork(config, version))})
+		a := j.Try(t, judge.Request{Action: "render", Guest: "network-manager", Data: must(cloudinit.RenderNetwork(config, version))})
 		if (a.Error != "") != (version == cloudinit.V2) {
 			t.Errorf("v%d: error %q", version, a.Error)
 		}
@@ -208,11 +210,11 @@ func TestV2DualStackDefaultMetricsCrashTheNetworkManagerRenderer(t *testing.T) {
 // The docs list where it is lost.
 func TestWhichGuestsGetTheOnLinkMark(t *testing.T) {
 	config := netconfig.Static(prefix("192.0.2.10/32"), addr("198.51.100.1"))
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		for _, version := range versions {
 			for guest, mark := range map[string]string{"netplan": "on-link: true", "networkd": "GatewayOnLink=yes"} {
-				files := fmt.Sprint(j.ask(t, request{Action: "render", Guest: guest, Data: must(cloudinit.RenderNetwork(config, version))}).Files)
-				want := version == cloudinit.V1 && j.age == "new" || version == cloudinit.V2 && guest == "netplan"
+				files := fmt.Sprint(j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: must(cloudinit.RenderNetwork(config, version))}).Files)
+				want := version == cloudinit.V1 && j.Age == "new" || version == cloudinit.V2 && guest == "netplan"
 				if strings.Contains(files, mark) != want {
 					t.Errorf("v%d on %s: want the mark: %v\n%s", version, guest, want, files)
 				}

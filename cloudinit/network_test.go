@@ -93,9 +93,9 @@ func TestWhatAVersionCannotExpressIsAnError(t *testing.T) {
 		"DHCP6":            {netconfig.Interface{DHCP6: netconfig.DHCP{Enabled: true, IgnoreRoutes: true}}, cloudinit.V1},
 		"Routes[0].OnLink": {netconfig.Interface{DHCP4: dhcp, Routes: []netconfig.Route{{To: prefix("10.0.0.0/8"), Via: addr("192.0.2.1"), OnLink: true}}}, cloudinit.V1},
 		"Routes[1].OnLink": {netconfig.Interface{DHCP4: dhcp, Routes: []netconfig.Route{{To: prefix("10.0.0.0/8")}, {To: prefix("0.0.0.0/0"), Via: addr("192.0.2.1"), OnLink: true}}}, cloudinit.V1},
-		"Routes[0]":        {netconfig.Interface{AcceptRA: new(true), Routes: []netconfig.Route{{To: prefix("2001:db8::/32"), Via: addr("fe80::1")}}}, cloudinit.V1},
-		"DNS":              {netconfig.Interface{AcceptRA: new(true), DNS: netconfig.DNS{Search: []string{"example.com"}}}, cloudinit.V1},
-		"Bridge.MaxWait":   {netconfig.Interface{Bridge: &netconfig.Bridge{MaxWait: new(uint32(0))}}, cloudinit.V2},
+		"Routes[0]":        {netconfig.Interface{AcceptRA: ptr(true), Routes: []netconfig.Route{{To: prefix("2001:db8::/32"), Via: addr("fe80::1")}}}, cloudinit.V1},
+		"DNS":              {netconfig.Interface{AcceptRA: ptr(true), DNS: netconfig.DNS{Search: []string{"example.com"}}}, cloudinit.V1},
+		"Bridge.MaxWait":   {netconfig.Interface{Bridge: &netconfig.Bridge{MaxWait: ptr(uint32(0))}}, cloudinit.V2},
 	} {
 		t.Run(field, func(t *testing.T) {
 			tc.nic.Name = "x0"
@@ -272,3 +272,5 @@ func FuzzParseNetwork(f *testing.F) {
 		}
 	})
 }
+
+func ptr[T any](v T) *T { return &v }

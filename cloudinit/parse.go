@@ -138,7 +138,8 @@ func (r *reader) validate(top *yamltree.Node) {
 	}
 	for _, err := range leaves(r.Validate()) {
 		line := top.Line
-		if field, ok := errors.AsType[*netconfig.FieldError](err); ok {
+		var field *netconfig.FieldError
+		if errors.As(err, &field) {
 			for path := field.Path; path != ""; path = path[:max(0, strings.LastIndexAny(path, ".["))] {
 				if l, ok := r.lines[path]; ok {
 					line = l

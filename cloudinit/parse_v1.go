@@ -91,7 +91,8 @@ func (r *reader) bridge(members *yamltree.Node, params *object, v NetworkVersion
 	for _, o := range bridgeOptions {
 		if key := v.key(o.v1, o.v2); key != "" {
 			if n := params.get(key); n != nil {
-				*o.number(b) = new(r.number(n))
+				value := r.number(n)
+				*o.number(b) = &value
 			}
 		}
 	}

@@ -98,7 +98,8 @@ func (r *reader) maybe(n *yamltree.Node) *bool {
 	if n == nil {
 		return nil
 	}
-	return new(r.boolean(n))
+	value := r.boolean(n)
+	return &value
 }
 
 func (r *reader) addr(n *yamltree.Node) netip.Addr {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/netconfig"
+
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 )
 
 // awkward strings mean something to YAML 1.1, jinja, MIME or a shell.
@@ -30,7 +32,7 @@ var anyLine = rapid.Map(anyText, strings.NewReplacer("\n", "", "\r", "").Replace
 const samples = 120
 
 func TestAnyTextComesBackThroughPyYAMLAndTheShell(t *testing.T) {
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		for seed := range samples {
 			n := seed * 100
 			text := func() string { n++; return anyText.Example(n) }
@@ -47,7 +49,7 @@ func TestAnyTextComesBackThroughPyYAMLAndTheShell(t *testing.T) {
 			if seed%3 > 0 {
 				data.Bootstrap = []byte([]string{"#cloud-config\n", jinjaConfig}[seed%3-1] + "runcmd:\n- 'true'\n")
 			}
-			got := j.ask(t, request{Action: "merge", Data: must(data.UserData())})
+			got := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData())})
 
 			for _, key := range []string{"bootcmd", "runcmd"} {
 				if out := string(must(exec.Command("sh", "-c", got.Files[key]).Output())); out != strings.Join(words, "\x00")+"\x00" {
@@ -73,7 +75,7 @@ func TestAnyTextComesBackThroughPyYAMLAndTheShell(t *testing.T) {
 }
 
 func TestAnyNameIsRefusedOrComesBackThroughPyYAML(t *testing.T) {
-	j := newJudge.start(t)
+	j := judge.New.Start(t)
 	names := append([]string{"1_000", "0b1", "007", "2024-01-02", "N", "True", "1.0", "12"}, awkward...)
 	for seed := range samples {
 		names = append(names, anyText.Example(seed))
@@ -81,12 +83,12 @@ func TestAnyNameIsRefusedOrComesBackThroughPyYAML(t *testing.T) {
 	accepted := 0
 	for _, name := range names {
 		if files, err := (cloudinit.Data{InstanceID: name}).NoCloud(); err == nil {
-			if got := j.ask(t, request{Action: "load", Data: files["meta-data"]}).Value["instance-id"]; got != name {
+			if got := j.Ask(t, judge.Request{Action: "load", Data: files["meta-data"]}).Value["instance-id"]; got != name {
 				t.Errorf("the instance ID %q came back as %#v", name, got)
 			}
 		}
 		if out, err := (cloudinit.Data{Hostname: name}).UserData(); err == nil && out != nil {
-			if got := j.ask(t, request{Action: "load", Data: out}).Value; got["hostname"] != name && got["fqdn"] != name {
+			if got := j.Ask(t, judge.Request{Action: "load", Data: out}).Value; got["hostname"] != name && got["fqdn"] != name {
 				t.Errorf("the hostname %q came back as %#v", name, got)
 			}
 		}
@@ -98,7 +100,7 @@ func TestAnyNameIsRefusedOrComesBackThroughPyYAML(t *testing.T) {
 				continue
 			}
 			accepted++
-			nic := object(object(j.ask(t, request{Action: "render", Guest: "netplan", Data: out}).Value["ethernets"])[name])
+			nic := object(object(j.Ask(t, judge.Request{Action: "render", Guest: "netplan", Data: out}).Value["ethernets"])[name])
 			if got := object(nic["nameservers"])["search"]; !cmp.Equal(got, []any{name}) {
 				t.Errorf("v%d: %q came back as %#v", version, name, got)
 			}

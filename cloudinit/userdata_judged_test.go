@@ -12,6 +12,8 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/netconfig"
+
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 )
 
 const jinjaConfig = "## template: jinja\n#cloud-config\n"
@@ -23,8 +25,8 @@ func snippets(texts ...string) (out []cloudinit.Snippet) {
 	return out
 }
 
-func eachMode(t *testing.T, test func(t *testing.T, j *judge, single bool)) {
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+func eachMode(t *testing.T, test func(t *testing.T, j *judge.Judge, single bool)) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		t.Run("multipart", func(t *testing.T) { test(t, j, false) })
 		t.Run("single", func(t *testing.T) { test(t, j, true) })
 	})
@@ -54,12 +56,12 @@ func machine() cloudinit.Data {
 }
 
 func TestCloudInitMergesEveryCommandAndFileInOrder(t *testing.T) {
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		data := machine()
 		data.Single = single
 		out := must(data.UserData())
 		golden(t, map[bool]string{true: "single", false: "multipart"}[single], out)
-		got := j.ask(t, request{Action: "merge", Data: out, Strict: true})
+		got := j.Ask(t, judge.Request{Action: "merge", Data: out, Strict: true})
 
 		want := `#!/bin/sh
 'systemctl' 'enable' '--now' 'qemu-guest-agent'
@@ -73,7 +75,7 @@ after-2 worker-1
 		if diff := cmp.Diff(want, got.Files["runcmd"]); diff != "" {
 			t.Error(diff)
 		}
-		alone := j.ask(t, request{Action: "merge", Data: data.Bootstrap}).Value
+		alone := j.Ask(t, judge.Request{Action: "merge", Data: data.Bootstrap}).Value
 		delete(got.Value, "runcmd")
 		if diff := cmp.Diff(map[string]any{
 			"hostname": "worker-1", "fqdn": "worker-1.example.com",
@@ -126,7 +128,7 @@ func TestThePayloadKeepsItsMeaning(t *testing.T) {
 		"tags at the top":  "## template: jinja\n{# why #}\n{% set a = 1 %}\n#cloud-config\nx: {{ a }}\n",
 		"for in a block":   jinjaConfig + "x: |\n  a\n{% for i in [1, 2] %}\n  {{ i }} {{ 'p\\nq' | indent(2) }}\n{% endfor %}\nruncmd:\n- a\n",
 	}
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		for name, payload := range payloads {
 			for _, extra := range []string{"#cloud-config\nz: '{{ text }}'\n", jinjaConfig + "z: {{ v1.distro }}\n"} {
 				data := cloudinit.Data{Bootstrap: []byte(payload), Single: single, Snippets: []cloudinit.Snippet{
@@ -138,13 +140,13 @@ func TestThePayloadKeepsItsMeaning(t *testing.T) {
 					t.Errorf("%s: %v", name, err)
 					continue
 				}
-				want := j.ask(t, request{Action: "merge", Data: data.Bootstrap}).Value
-				want["z"] = j.ask(t, request{Action: "merge", Data: []byte(extra)}).Value["z"]
+				want := j.Ask(t, judge.Request{Action: "merge", Data: data.Bootstrap}).Value
+				want["z"] = j.Ask(t, judge.Request{Action: "merge", Data: []byte(extra)}).Value["z"]
 				want["runcmd"] = slices.Concat([]any{"first"}, list(want["runcmd"]), []any{"last"})
 				ntp := map[string]any{}
 				maps.Copy(ntp, object(want["ntp"]))
 				ntp["servers"], want["ntp"] = append(list(ntp["servers"]), "s"), ntp
-				if diff := cmp.Diff(want, j.ask(t, request{Action: "merge", Data: out}).Value); diff != "" {
+				if diff := cmp.Diff(want, j.Ask(t, judge.Request{Action: "merge", Data: out}).Value); diff != "" {
 					t.Errorf("%s: %s\n%s", name, diff, out)
 				}
 				if !single && !strings.Contains(string(out), "\n\n"+payload+"\n--") {
@@ -160,8 +162,8 @@ func TestMultipartCarriesJinjaThatIsNotYetYAML(t *testing.T) {
 		Bootstrap: []byte(jinjaConfig + "{% if v1.distro == 'sles' %}runcmd: [a]\n{% else %}\n- b\n{% endif %}\ntimezone: UTC\n"),
 		Snippets:  snippets("runcmd: [c]\ntimezone: CET"),
 	}
-	eachCloudInit(t, func(t *testing.T, j *judge) {
-		got := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Value
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
+		got := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Value
 		if diff := cmp.Diff(map[string]any{"runcmd": []any{"a", "c"}, "timezone": "UTC"}, got); diff != "" {
 			t.Error(diff)
 		}
@@ -175,9 +177,9 @@ func TestScriptsRunInTheStatedOrder(t *testing.T) {
 	data := cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [join]\n"), Snippets: []cloudinit.Snippet{
 		{Data: []byte("#!/bin/sh\r\nthird\r\n")}, {Data: []byte("#!/bin/sh\nfirst\n"), Before: true}, {Data: []byte("#!/bin/sh\nfourth é\n")},
 	}}
-	eachMode(t, func(t *testing.T, j *judge, single bool) {
+	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
 		data.Single = single
-		got := j.ask(t, request{Action: "merge", Data: must(data.UserData()), Strict: true})
+		got := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData()), Strict: true})
 		var all string
 		for _, name := range slices.Sorted(maps.Keys(got.Files)) {
 			all += got.Files[name]
@@ -194,12 +196,12 @@ func TestScriptsRunInTheStatedOrder(t *testing.T) {
 func TestAPayloadThatIsAScriptKeepsItsPlace(t *testing.T) {
 	script := []byte("#!/bin/sh\njoin\n")
 	additions, after := cloudinit.Additions{Commands: []cloudinit.Command{{"first"}}}, snippets("runcmd: [last]")
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		for want, data := range map[string]cloudinit.Data{
 			"'first'\njoin\nlast\n": {Bootstrap: script, Additions: additions, Snippets: snippets("#!/bin/sh\nlast\n")},
 			"join\nlast\n":          {Bootstrap: script, Snippets: after},
 		} {
-			files, all := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Files, ""
+			files, all := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Files, ""
 			for _, name := range slices.Sorted(maps.Keys(files)) {
 				all += strings.TrimPrefix(files[name], "#!/bin/sh\n")
 			}
@@ -215,8 +217,8 @@ func TestAPayloadThatIsAScriptKeepsItsPlace(t *testing.T) {
 func TestAMultipartPayloadIsNestedWhole(t *testing.T) {
 	inner := must(cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [a]\n"), Snippets: snippets("runcmd: [é]")}.UserData())
 	out := must(cloudinit.Data{Bootstrap: inner, Snippets: snippets("runcmd: [c]")}.UserData())
-	eachCloudInit(t, func(t *testing.T, j *judge) {
-		if got := texts(j.ask(t, request{Action: "merge", Data: out}).Value["runcmd"]); !slices.Equal(got, []string{"a", "é", "c"}) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
+		if got := texts(j.Ask(t, judge.Request{Action: "merge", Data: out}).Value["runcmd"]); !slices.Equal(got, []string{"a", "é", "c"}) {
 			t.Errorf("got %q", got)
 		}
 	})
@@ -224,9 +226,9 @@ func TestAMultipartPayloadIsNestedWhole(t *testing.T) {
 
 func TestCloudInitReadsEachPlatformsDelivery(t *testing.T) {
 	unbase := func(s string) []byte { return must(base64.StdEncoding.DecodeString(s)) }
-	eachCloudInit(t, func(t *testing.T, j *judge) {
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		data := machine()
-		want := j.ask(t, request{Action: "merge", Data: must(data.UserData())}).Files["runcmd"]
+		want := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Files["runcmd"]
 		data.Hostname = "worker-1"
 		nutanix, _, err := data.Nutanix()
 		if err != nil {
@@ -241,13 +243,13 @@ func TestCloudInitReadsEachPlatformsDelivery(t *testing.T) {
 		delivered["KubeVirt"] = must(data.KubeVirt())["userdata"]
 		delivered["NoCloud"] = must(data.NoCloud())["user-data"]
 		for platform, userData := range delivered {
-			got := j.ask(t, request{Action: "merge", Data: userData, Strict: true})
+			got := j.Ask(t, judge.Request{Action: "merge", Data: userData, Strict: true})
 			if got.Files["runcmd"] != want || !strings.Contains(fmt.Sprint(got.Value["write_files"]), "name: 'worker-1'") {
 				t.Errorf("%s: %v", platform, got)
 			}
 		}
 
-		got := rendered(j.ask(t, request{Action: "render", Guest: "netplan", VMware: true, Data: unbase(info["guestinfo.metadata"])}))
+		got := rendered(j.Ask(t, judge.Request{Action: "render", Guest: "netplan", VMware: true, Data: unbase(info["guestinfo.metadata"])}))
 		if diff := cmp.Diff(intended(must(data.Network.WithMACs("12:00:00:00:53:01"))), got); diff != "" {
 			t.Error(diff)
 		}

@@ -8,12 +8,14 @@ installed apidiff $version || { go_install "golang.org/x/exp/cmd/apidiff@$versio
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-module=$(cd "$ROOT" && go list -m)
+module=$(cd "$ROOT" && GOWORK=off go list -m)
 
 mkdir "$work/base"
 git -C "$ROOT" archive "$base" | tar -x -C "$work/base"
-(cd "$work/base" && "$TOOLS/bin/apidiff" -m -w "$work/old" "$module")
-(cd "$ROOT" && "$TOOLS/bin/apidiff" -m -w "$work/new" "$module")
+# Both sides are built on the current versions, so that only our own changes show.
+(cd "$work" && GOWORK=$work/go.work go work init base "$ROOT/hack/current")
+(cd "$work/base" && GOWORK=$work/go.work "$TOOLS/bin/apidiff" -m -w "$work/old" "$module")
+(cd "$ROOT" && GOWORK=$ROOT/hack/current/go.work "$TOOLS/bin/apidiff" -m -w "$work/new" "$module")
 "$TOOLS/bin/apidiff" -m -incompatible "$work/old" "$work/new" 2>"$work/log" >"$work/all" || { cat "$work/log" >&2; exit 1; }
 
 # Nobody can import a command.

@@ -3,13 +3,13 @@
 # Usage: install-check.sh [CHECK...]; the default is every check.
 source "$(dirname "$0")/lib.sh"
 
-module=$(cd "$ROOT" && go list -m)
+module=$(cd "$ROOT" && GOWORK=off go list -m)
 version=v0.1.0-check.g$(git -C "$ROOT" rev-parse --short HEAD)
 work=$(mktemp -d)
 trap 'forget; rm -rf "$work"' EXIT
 
 # The matrix only has to compile, and does so much sooner unoptimised.
-quick='-gcflags=all=-N -l'
+quick='-gcflags=all=-N -l -dwarf=false'
 export GOWORK=off GONOSUMDB=$module
 
 # forget takes our made-up version out of the module cache.
@@ -93,13 +93,27 @@ pin_kubernetes() {
 	done
 }
 
-check_newest() {
-	new_module newest
-	import_all
-	pin_kubernetes v0.37.2
-	go mod edit -require sigs.k8s.io/controller-runtime@v0.25.3
+# compile builds what imports.go names, with the given Go release or else this machine's.
+compile() {
 	go mod tidy
-	go build "$quick" .
+	GOTOOLCHAIN=${1:-local} go build "$quick" .
+}
+
+check_floors() {
+	new_module floors
+	import_all
+	go mod edit -go 1.25.0
+	compile go1.25.10
+	go list -m k8s.io/client-go | grep -F v0.32.1
+}
+
+# As Harvester's CCM has them.
+check_harvester() {
+	new_module harvester
+	import_all
+	pin_kubernetes v0.33.7
+	go mod edit -require sigs.k8s.io/controller-runtime@v0.21.0
+	compile
 }
 
 # As Harvester's Cluster API provider has them.
@@ -109,20 +123,29 @@ check_pinned() {
 	echo 'import _ "sigs.k8s.io/cluster-api/api/core/v1beta2"' >>imports.go
 	pin_kubernetes v0.35.4
 	go mod edit -require sigs.k8s.io/cluster-api@v1.13.4 -replace sigs.k8s.io/controller-runtime=sigs.k8s.io/controller-runtime@v0.23.3
-	go mod tidy
-	go build "$quick" .
+	compile
+}
+
+# The versions that we ship, with the newest Kubernetes and the Go that it asks for.
+check_newest() {
+	new_module newest
+	import_all
+	local m
+	for m in $(awk '/^\t/ { print $1 "@" $2 }' "$ROOT/hack/current/go.mod"); do go mod edit -require "$m"; done
+	pin_kubernetes v0.38.0
+	go mod edit -go 1.27.0
+	GOTOOLCHAIN=go1.27.0 compile go1.27.0
 }
 
 cross() {
 	new_module "$1"
 	import_all
-	go mod tidy
-	GOOS=linux GOARCH=$1 go build "$quick" .
+	GOOS=linux GOARCH=$1 compile
 }
 check_arm64() { cross arm64; }
 check_ppc64le() { cross ppc64le; }
 
-[[ $# -gt 0 ]] || set -- git zip examples light newest pinned arm64 ppc64le
+[[ $# -gt 0 ]] || set -- git zip examples light floors harvester pinned newest arm64 ppc64le
 publish
 for check in "$@"; do
 	echo "== $check"

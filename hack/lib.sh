@@ -20,4 +20,4 @@ conda_install() {
 		--override-channels --channel conda-forge "$@"
 }
 
-go_install() { GOBIN=$TOOLS/bin go install "$1"; }
+go_install() { GOWORK=off GOBIN=$TOOLS/bin go install "$1"; }

@@ -126,7 +126,7 @@ func (inv *Inventory) advance(ctx context.Context, n Node, s streak, c caller) (
 		return streak{}, nil
 	}
 
-	_, isHold := errors.AsType[*HeldError](err)
+	isHold := errors.As(err, new(*HeldError))
 	switch {
 	case errors.Is(err, ErrPending):
 		return s, err

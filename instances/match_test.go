@@ -84,7 +84,7 @@ func TestTwoMatchesAreAnErrorThatNamesBoth(t *testing.T) {
 				w.fake.Put(vm("x", "node", 1))
 				map[bool]*instancestest.Fake{false: w.fake, true: other}[elsewhere].Put(c.second)
 				_, err := w.lookup(instances.Node{Name: "node", SystemUUID: c.uuid})
-				if _, ok := errors.AsType[*instances.AmbiguousError](err); !ok || !strings.Contains(err.Error(), "(x at") || !strings.Contains(err.Error(), "(y at") {
+				if !errors.As(err, new(*instances.AmbiguousError)) || !strings.Contains(err.Error(), "(x at") || !strings.Contains(err.Error(), "(y at") {
 					w.Errorf("%s: got %v", name, err)
 				}
 			}, other)
@@ -106,7 +106,7 @@ func TestOneVMThatTwoAccountsSeeIsOneMatch(t *testing.T) {
 		other.Put(in)
 		time.Sleep(2 * time.Minute)
 		_, err := w.lookup(n)
-		if _, ok := errors.AsType[*instances.AmbiguousError](err); !ok {
+		if !errors.As(err, new(*instances.AmbiguousError)) {
 			w.Errorf("with a stopped replica: got %v", err)
 		}
 	}, other)

@@ -92,7 +92,7 @@ func (p *peer) needsCheck(d demand, sampled bool) bool {
 
 // judgePeer returns what the outcome of a peer's lookup means for the proof under way.
 func judgePeer(p *peer, err error) error {
-	_, ambiguous := errors.AsType[*AmbiguousError](err)
+	ambiguous := errors.As(err, new(*AmbiguousError))
 	switch {
 	case errors.Is(err, ErrNoMatch) && p.Ready:
 		return held(HoldReadyNodeMissing, "its VM was not found, but neither was that of the Ready Node %q; check the account's permissions and the configured scopes", p.Name)

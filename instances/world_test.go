@@ -136,7 +136,8 @@ func (w *world) wantGoneBetween(n instances.Node, earliest, latest time.Duration
 func (w *world) wantHeld(n instances.Node, limit time.Duration, reason instances.HoldReason) {
 	w.Helper()
 	gone, after, err := w.watch(n, limit)
-	if hold, ok := errors.AsType[*instances.HeldError](err); gone || !ok || hold.Reason != reason {
+	var hold *instances.HeldError
+	if gone || !errors.As(err, &hold) || hold.Reason != reason {
 		w.Fatalf("gone is %v after %v (%v); want the hold %s", gone, after, err, reason)
 	}
 }

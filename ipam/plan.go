@@ -206,7 +206,8 @@ func (p *plan) trim(limit int, shed shedding) {
 func (p *plan) change() Change {
 	c := Change{Last: p.moved}
 	if p.unusable == nil {
-		c.Counters = new(p.counters())
+		counters := p.counters()
+		c.Counters = &counters
 		if p.stored != nil {
 			p.stored = c.Counters
 		}

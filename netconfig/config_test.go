@@ -68,7 +68,7 @@ func TestValidateReportsEveryFaultWithItsPath(t *testing.T) {
 		"VLANs and bridges": {nics{
 			{Name: "a"}, {Name: "b", VLAN: &netconfig.VLAN{Link: "x", ID: 4095}},
 			{Name: "c", VLAN: &netconfig.VLAN{Link: "a", ID: 7}}, {Name: "d", VLAN: &netconfig.VLAN{Link: "a", ID: 7}},
-			{Name: "e", Bridge: &netconfig.Bridge{Members: []string{"c"}, Priority: new(uint32(65536)), PathCost: map[string]uint32{"a": 1}, PortPriority: map[string]uint32{"c": 64}}},
+			{Name: "e", Bridge: &netconfig.Bridge{Members: []string{"c"}, Priority: ptr(uint32(65536)), PathCost: map[string]uint32{"a": 1}, PortPriority: map[string]uint32{"c": 64}}},
 		}, "[1].VLAN.Link [1].VLAN.ID [3].VLAN.ID [4].Bridge.Priority [4].Bridge.PathCost [4].Bridge.PortPriority"},
 		"a cycle": {nics{{Name: "a", VLAN: &netconfig.VLAN{Link: "b", ID: 1}}, {Name: "b", Bond: &netconfig.Bond{Members: []string{"a"}}}}, "[1].Name"},
 	} {
@@ -77,7 +77,8 @@ func TestValidateReportsEveryFaultWithItsPath(t *testing.T) {
 			var got []string
 			if joined, ok := err.(interface{ Unwrap() []error }); ok {
 				for _, err := range joined.Unwrap() {
-					field, _ := errors.AsType[*netconfig.FieldError](err)
+					var field *netconfig.FieldError
+					errors.As(err, &field)
 					got = append(got, strings.TrimPrefix(field.Path, "Interfaces"))
 				}
 			}
@@ -145,3 +146,5 @@ func TestStaticTakesTheOffLinkGatewaysThatPoolsGiveOut(t *testing.T) {
 		}
 	}
 }
+
+func ptr[T any](v T) *T { return &v }

@@ -57,7 +57,7 @@ func check(tb testing.TB, err error) {
 func newRig(tb testing.TB) *rig {
 	crd, ok := testenv.Corpus("crds/loadbalancer.harvesterhci.io_ippools.yaml")
 	if !ok {
-		crd = filepath.Join(testenv.Root(), "ipam/harvester/testdata/ippool-crd.yaml")
+		crd = filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/ippool-crd.yaml")
 	}
 	r, config := &rig{}, rest.CopyConfig(apiserver.Start(tb, crd).Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, &r.requests} })

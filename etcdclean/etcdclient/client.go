@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/etcdclean"
 	"github.com/providerkit/providerkit/etcdclean/internal/reach"
@@ -157,7 +158,7 @@ func (c *Client) Members(ctx context.Context) ([]etcdclean.Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.known.Store(new(slices.Clone(members)))
+	c.known.Store(ptr.To(slices.Clone(members)))
 	return members, nil
 }
 
@@ -195,7 +196,7 @@ func (c *Client) Probe(ctx context.Context, m etcdclean.Member) (etcdclean.Statu
 		return etcdclean.Status{}, err
 	}
 	// This list is up to date. That of Members may lack the only members that outlast a removal.
-	c.known.Store(new(slices.Clone(status.Members)))
+	c.known.Store(ptr.To(slices.Clone(status.Members)))
 	return status, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/etcdclean"
 	"github.com/providerkit/providerkit/etcdclean/internal/reach"
@@ -196,7 +197,7 @@ func newTunnel(session io.Closer, problems io.Reader, data io.ReadWriter) *tunne
 	t := &tunnel{Conn: near}
 	go func() {
 		if text, _ := io.ReadAll(io.LimitReader(problems, 1024)); len(text) > 0 {
-			t.failure.Store(new(fmt.Errorf("the kubelet says: %s", text)))
+			t.failure.Store(ptr.To(fmt.Errorf("the kubelet says: %s", text)))
 			_ = far.Close()
 		}
 	}()

@@ -2,67 +2,54 @@ package main
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"slices"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/internal/testenv/apiserver"
 	"github.com/providerkit/providerkit/internal/testenv/etcdcluster"
+	"github.com/providerkit/providerkit/internal/testenv/etcdkubelet"
 )
 
-var guardTests = map[string]func(*rig){
-	"guard: an administrator's clients cannot write": func(r *rig) {
-		r.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, namespace: default}}`)
-		c, err := (&doctor{}).connect(location{kubeconfig: r.hub.Kubeconfig(r, "root", "system:masters")})
-		must(r, err)
-		ctx, typed := r.Context(), c.CoreV1().ConfigMaps("default")
-		kept, err := typed.Get(ctx, "kept", metav1.GetOptions{})
-		must(r, err)
-
-		_, create := typed.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "new-"}}, metav1.CreateOptions{})
-		_, update := typed.Update(ctx, kept, metav1.UpdateOptions{})
-		_, patch := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace("default").Patch(ctx, "kept", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
-		for verb, err := range map[string]error{"create": create, "update": update, "patch": patch, "delete": typed.Delete(ctx, "kept", metav1.DeleteOptions{})} {
-			if err == nil || !strings.Contains(err.Error(), "never writes") {
-				r.Errorf("%s: got %v, want a refusal", verb, err)
-			}
+// permissive returns a kubeconfig for a server that would allow anything, and fails the test if it is asked to write.
+func permissive(t *testing.T) location {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if r.Method != http.MethodGet {
+			t.Errorf("%s %s reached the server", r.Method, r.URL)
 		}
-	},
-
-	"guard: the manifest's roles only read": func(r *rig) {
-		rbac := r.hub.Client.RbacV1()
-		var rules []rbacv1.PolicyRule
-		for _, name := range []string{"providerkit-doctor", "providerkit-doctor-vm"} {
-			role, err := rbac.ClusterRoles().Get(r.Context(), name, metav1.GetOptions{})
-			must(r, err)
-			rules = append(rules, role.Rules...)
-		}
-		role, err := rbac.Roles("kube-system").Get(r.Context(), "providerkit-doctor", metav1.GetOptions{})
-		must(r, err)
-		for _, rule := range append(rules, role.Rules...) {
-			if slices.ContainsFunc(rule.Verbs, func(v string) bool { return v != "get" && v != "list" }) || strings.ContainsAny(strings.Join(rule.Resources, ""), "/*") {
-				r.Errorf("%v is more than a read", rule)
-			}
-		}
-	},
+		_, _ = io.WriteString(w, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"kept"}}`)
+	}))
+	t.Cleanup(server.Close)
+	path := filepath.Join(t.TempDir(), "config")
+	must(t, os.WriteFile(path, []byte(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+server.URL+`"}}]}`), 0o600))
+	return location{kubeconfig: path}
 }
 
-// wantExecGuarded goes beneath readOnlyEtcd, with an account that may exec, to the transport's own guard.
-func (r *rig) wantExecGuarded(via, member *etcdcluster.Member) {
-	r.Helper()
-	client, _, err := (&doctor{target: location{kubeconfig: r.kubeconfig, context: "plain"}}).connectEtcd(etcdFlags{distribution: "kubeadm"})
-	must(r, err)
-	err = client.Client.Remove(r.Context(), etcdclean.Member{ID: via.ID, Name: via.Name}, member.ID)
-	if err == nil || !strings.Contains(err.Error(), "never writes") {
-		r.Fatalf("a removal through the etcd pods gave %v, want a refusal", err)
+func TestAnAdministratorsClientsCannotWrite(t *testing.T) {
+	c, err := (&doctor{}).connect(permissive(t))
+	must(t, err)
+	ctx, typed := t.Context(), c.CoreV1().ConfigMaps("default")
+	kept, err := typed.Get(ctx, "kept", metav1.GetOptions{})
+	must(t, err)
+
+	_, create := typed.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "new-"}}, metav1.CreateOptions{})
+	_, update := typed.Update(ctx, kept, metav1.UpdateOptions{})
+	_, patch := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace("default").Patch(ctx, "kept", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+	for verb, err := range map[string]error{"create": create, "update": update, "patch": patch, "delete": typed.Delete(ctx, "kept", metav1.DeleteOptions{})} {
+		if err == nil || !strings.Contains(err.Error(), "never writes") {
+			t.Errorf("%s: got %v, want a refusal", verb, err)
+		}
 	}
 }
 
@@ -93,5 +80,18 @@ func TestOnlyEtcdctlReadsMayBeRun(t *testing.T) {
 	}
 	if err := (readOnlyEtcd{}).MoveLeader(t.Context(), etcdclean.Member{}, 1); !errors.Is(err, errEtcdWrite) {
 		t.Errorf("a direct move of the leader gave %v", err)
+	}
+}
+
+// This goes beneath readOnlyEtcd to the transport's own guard, which the built program gives no way to reach.
+func TestARemovalThroughTheEtcdPodsIsNeverSent(t *testing.T) {
+	server, cluster := apiserver.Start(t), etcdcluster.Start(t, etcdcluster.Options{})
+	etcdkubelet.Start(t, server, cluster, "")
+	client, _, err := (&doctor{target: location{kubeconfig: server.Kubeconfig(t, "root", "system:masters")}}).connectEtcd(etcdFlags{distribution: "kubeadm"})
+	must(t, err)
+	via := cluster.Leader()
+	err = client.Client.Remove(t.Context(), etcdclean.Member{ID: via.ID, Name: via.Name}, cluster.Followers()[0].ID)
+	if err == nil || !strings.Contains(err.Error(), "never writes") {
+		t.Fatalf("got %v, want a refusal", err)
 	}
 }

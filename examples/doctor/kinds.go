@@ -45,7 +45,8 @@ func (dir *directory) resources(kind schema.GroupKind) (found []metav1.APIResour
 		return found, nil
 	}
 	// Some other group, such as the metrics server's, is often down.
-	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
+	var partial *discovery.ErrGroupDiscoveryFailed
+	if errors.As(err, &partial) {
 		err = nil
 		for version, cause := range partial.Groups {
 			if inGroup(version) {

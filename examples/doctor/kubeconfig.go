@@ -65,7 +65,8 @@ var (
 // kubeconfigError leaves out what can be a secret: the parser's words, a URL, and a path,
 // in whose place people paste the key or token itself.
 func kubeconfigError(err error) error {
-	file, isFile := errors.AsType[*fs.PathError](err)
+	var file *fs.PathError
+	isFile := errors.As(err, &file)
 	switch text := err.Error(); {
 	case clientcmd.IsEmptyConfig(err):
 		return errors.New("there is no kubeconfig with a current context that names a cluster; set --kubeconfig or KUBECONFIG, or --context")

@@ -114,8 +114,8 @@ func describePlatform(object string, r version.Report) subject {
 
 // classify names the step at which a connection failed.
 func classify(err error) (reason, fix string) {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, noRoute := errors.AsType[*net.OpError](err)
+	untrusted := errors.As(err, new(*tls.CertificateVerificationError))
+	noRoute := errors.As(err, new(*net.OpError))
 	// Not every SDK keeps the cause's type.
 	switch text := err.Error(); {
 	case errors.Is(err, instances.ErrUnauthorized):

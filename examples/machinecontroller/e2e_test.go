@@ -11,7 +11,6 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
-	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/ipam"
 )
 
@@ -117,24 +115,6 @@ func twentyMachines(w *world, ccm string) {
 	await("gone", func(*KitMachine) bool { return false })
 	for _, w.platform = range []string{"vsphere", "harvester"} {
 		w.wantNothing()
-	}
-}
-
-// buildCCM starts the build, and returns a function that waits for the binary.
-func buildCCM(t *testing.T) (await func() string) {
-	binary := filepath.Join(t.TempDir(), "ccm")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, ".")
-	build.Dir = filepath.Join(testenv.Root(), "examples", "ccm")
-	var out bytes.Buffer
-	build.Stdout, build.Stderr = &out, &out
-	must(t, build.Start())
-	wait := sync.OnceValue(build.Wait)
-	t.Cleanup(func() { _ = wait() })
-	return func() string {
-		if err := wait(); err != nil {
-			t.Fatalf("%v\n%s", err, &out)
-		}
-		return binary
 	}
 }
 

@@ -97,11 +97,3 @@ require (
 )
 
 replace github.com/providerkit/providerkit => ../..
-
-// Cluster API asks for later releases of these than the library does. Holding them back lets both modules
-// share one compilation of Kubernetes. A copy of this example can drop the block.
-replace (
-	github.com/go-logr/logr => github.com/go-logr/logr v1.4.3
-	k8s.io/apiextensions-apiserver => k8s.io/apiextensions-apiserver v0.36.0
-	sigs.k8s.io/structured-merge-diff/v6 => sigs.k8s.io/structured-merge-diff/v6 v6.3.3
-)

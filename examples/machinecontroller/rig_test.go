@@ -61,13 +61,6 @@ type stage struct {
 
 func TestOnAPIServer(t *testing.T) {
 	s := newStage(t)
-	// This one runs last, while its binary is built from the start.
-	t.Run("TwentyMachinesAgreeWithTheCCM", func(last *testing.T) {
-		ccm := buildCCM(last)
-		if last.Parallel(); !t.Failed() {
-			s.play(last, "vsphere", func(w *world) { twentyMachines(w, ccm()) })
-		}
-	})
 	for _, platform := range []string{"vsphere", "harvester"} {
 		for name, test := range map[string]func(*world){
 			"KilledAtEachWriteUpAndDown":           killedAtEachWrite,
@@ -88,11 +81,12 @@ func TestOnAPIServer(t *testing.T) {
 	s.run(t, "CRDRefusesChangesThatWouldLeak", "vsphere", immutable)
 	s.run(t, "SampleMakesRunningMachines", "vsphere", sample)
 	s.run(t, "Etcd", "vsphere", etcdMembers)
+	s.run(t, "TwentyMachinesAgreeWithTheCCM", "vsphere", func(w *world) { twentyMachines(w, testenv.Build(w, "examples/ccm")) })
 }
 
 func newStage(t *testing.T) *stage {
 	ctrl.SetLogger(logr.Discard())
-	crds := []string{"testdata/cluster-api-crds.yaml", filepath.Join(testenv.Root(), "ipam/claims/testdata/crds.yaml"), filepath.Join(testenv.Root(), "ipam/harvester/testdata/ippool-crd.yaml")}
+	crds := []string{"testdata/cluster-api-crds.yaml", filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/claim-crds.yaml"), filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/ippool-crd.yaml")}
 	if real, ok := testenv.Corpus("crds"); ok {
 		crds = []string{real}
 	}

@@ -2,6 +2,7 @@
 # etcd and etcdctl at the version that hack/etcd/go.mod pins, built into .tools/etcd.
 source "$(dirname "$0")/../lib.sh"
 
+export GOWORK=off
 cd "$ROOT/hack/etcd"
 version=$(cksum <go.mod)
 

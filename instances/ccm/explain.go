@@ -139,7 +139,8 @@ func (x Explanation) because(action Action, reason, message string) Explanation 
 func settle(ctx context.Context, ask func() error) error {
 	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
 		err := ask()
-		held, isHeld := errors.AsType[*instances.HeldError](err)
+		var held *instances.HeldError
+		isHeld := errors.As(err, &held)
 		if errors.Is(err, instances.ErrPending) || (isHeld && held.Reason == instances.HoldConfirming) {
 			return false, nil
 		}

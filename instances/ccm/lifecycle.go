@@ -78,7 +78,8 @@ func (c *Cloud) keep(ctx context.Context, cl *cluster, node *corev1.Node, reason
 
 // hold returns the event for a Node that stays although its VM was not found, given what Gone said.
 func (c *Cloud) hold(gone bool, err error) (reason, message string) {
-	held, isHeld := errors.AsType[*instances.HeldError](err)
+	var held *instances.HeldError
+	isHeld := errors.As(err, &held)
 	switch {
 	case isHeld:
 		return string(held.Reason), held.Error()
@@ -133,7 +134,7 @@ func notOurs(n instances.Node, err error) bool {
 }
 
 func isAmbiguous(err error) bool {
-	_, ambiguous := errors.AsType[*instances.AmbiguousError](err)
+	ambiguous := errors.As(err, new(*instances.AmbiguousError))
 	return ambiguous || errors.Is(err, instances.ErrInconclusive)
 }
 

@@ -167,14 +167,14 @@ func (e *statusError) Is(target error) bool {
 }
 
 func hasCode(err error, code int) bool {
-	e, ok := errors.AsType[*statusError](err)
-	return ok && e.code == code
+	var e *statusError
+	return errors.As(err, &e) && e.code == code
 }
 
 // isNoSuch reports whether err says that this very object is missing, and not its route or its CRD.
 func isNoSuch(err error, resource, name string) bool {
-	e, ok := errors.AsType[*statusError](err)
-	return ok && e.code == http.StatusNotFound && e.status.Reason == metav1.StatusReasonNotFound &&
+	var e *statusError
+	return errors.As(err, &e) && e.code == http.StatusNotFound && e.status.Reason == metav1.StatusReasonNotFound &&
 		e.status.Details != nil && e.status.Details.Kind == resource && e.status.Details.Name == name
 }
 

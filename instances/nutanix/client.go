@@ -167,7 +167,7 @@ func trustedRoots(bundle string) (*x509.CertPool, error) {
 }
 
 func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
-	if _, tooLarge := errors.AsType[*limit.Error](err); tooLarge || errors.Is(err, errThrottled) {
+	if errors.As(err, new(*limit.Error)) || errors.Is(err, errThrottled) {
 		return false, nil
 	}
 	if err == nil && resp.StatusCode == http.StatusRequestTimeout {

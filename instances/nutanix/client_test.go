@@ -91,7 +91,7 @@ func TestAReplyOverTheLimitIsRefused(t *testing.T) {
 	c := s.Config()
 	c.MaxReplyBytes = 4000
 	_, err := open(t, c).List(t.Context())
-	if _, ok := errors.AsType[*limit.Error](err); !ok {
+	if !errors.As(err, new(*limit.Error)) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -193,7 +193,7 @@ func TestTheTrustBundleIsCheckedAndRotates(t *testing.T) {
 	c.TrustBundle = func(ctx context.Context) ([]byte, error) { return source.Config().TrustBundle(ctx) }
 	r := open(t, c)
 	_, err := r.Report(t.Context())
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok || s.Faults().Traffic().Requests != 0 {
+	if !errors.As(err, new(*tls.CertificateVerificationError)) || s.Faults().Traffic().Requests != 0 {
 		t.Errorf("with another server's certificate: got %v", err)
 	}
 	source = s

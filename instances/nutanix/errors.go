@@ -89,20 +89,20 @@ func (e *apiError) Is(target error) bool {
 }
 
 func hasStatus(err error, status int) bool {
-	e, ok := errors.AsType[*apiError](err)
-	return ok && e.status == status
+	var e *apiError
+	return errors.As(err, &e) && e.status == status
 }
 
 // noSuchVM reports whether err is Prism's own word that it has no VM with that ID.
 func noSuchVM(err error, id string) bool {
-	e, ok := errors.AsType[*apiError](err)
-	return ok && e.status == http.StatusNotFound && e.noSuchVM && strings.EqualFold(cmp.Or(e.vm, id), id)
+	var e *apiError
+	return errors.As(err, &e) && e.status == http.StatusNotFound && e.noSuchVM && strings.EqualFold(cmp.Or(e.vm, id), id)
 }
 
 // noRoute reports whether err says that a path is not served, which says nothing of any VM.
 func noRoute(err error) bool {
-	e, ok := errors.AsType[*apiError](err)
-	return ok && !e.noSuchVM && (e.status == http.StatusNotFound || e.status == http.StatusGone)
+	var e *apiError
+	return errors.As(err, &e) && !e.noSuchVM && (e.status == http.StatusNotFound || e.status == http.StatusGone)
 }
 
 // passingFault matches the error groups of a throttle and of a failing service, which can come with any status.
@@ -110,6 +110,6 @@ var passingFault = regexp.MustCompile(`(?i)RATE_LIMIT|INTERNAL|SERVICE_`)
 
 // invalidRequest reports whether err says that Prism would never accept the request.
 func invalidRequest(err error) bool {
-	e, ok := errors.AsType[*apiError](err)
-	return ok && (e.status == http.StatusBadRequest || e.status == http.StatusUnprocessableEntity) && !passingFault.MatchString(e.reason)
+	var e *apiError
+	return errors.As(err, &e) && (e.status == http.StatusBadRequest || e.status == http.StatusUnprocessableEntity) && !passingFault.MatchString(e.reason)
 }

@@ -133,15 +133,17 @@ func (f *configFile) policy() (netconfig.Policy, error) {
 func unmarshalQuietly[T any](data []byte, into *T) error {
 	err := json.Unmarshal(data, into)
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
-	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+	var e *json.SyntaxError
+	if errors.As(err, &e) {
 		return fmt.Errorf("line %d: not valid JSON; look for a missing or extra comma, quote or bracket, or a comment", line(e.Offset))
 	}
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	var mistyped *json.UnmarshalTypeError
+	if errors.As(err, &mistyped) {
 		want := map[reflect.Kind]string{
 			reflect.String: "a string", reflect.Int: "a whole number, without quotes",
 			reflect.Bool: "true or false, without quotes", reflect.Slice: "a list",
-		}[e.Type.Kind()]
-		return fmt.Errorf("line %d: %s must be %s", line(e.Offset), cmp.Or(keyPath(e.Field), "the whole"), cmp.Or(want, "an object"))
+		}[mistyped.Type.Kind()]
+		return fmt.Errorf("line %d: %s must be %s", line(mistyped.Offset), cmp.Or(keyPath(mistyped.Field), "the whole"), cmp.Or(want, "an object"))
 	}
 	return err
 }

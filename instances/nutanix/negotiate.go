@@ -62,7 +62,8 @@ func (d *Driver) negotiate(ctx context.Context, n namespace) (version.Version, e
 // announced returns the highest version of n that Prism says it serves, or zero if it does not say.
 func (d *Driver) announced(ctx context.Context, n namespace) (version.Version, error) {
 	body, err := d.client.do(ctx, request{method: http.MethodOptions, path: "/api/" + n.name + "/unversioned/info"})
-	if e, ok := errors.AsType[*apiError](err); ok && e.status != http.StatusUnauthorized && e.status != http.StatusTooManyRequests {
+	var e *apiError
+	if errors.As(err, &e) && e.status != http.StatusUnauthorized && e.status != http.StatusTooManyRequests {
 		// Old releases refuse the call in many ways. If this is an outage, the probes meet it too.
 		return version.Version{}, nil
 	}

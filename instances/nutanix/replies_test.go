@@ -1,15 +1,12 @@
 package nutanix_test
 
 import (
-	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/nutanix"
-	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
@@ -63,78 +60,6 @@ func TestNICsReadsEveryShape(t *testing.T) {
 		_, err := nutanix.NICs([]byte(text))
 		wantError(t, err, "reading a Prism VM")
 	}
-}
-
-func recorded(t *testing.T, name string) string {
-	t.Helper()
-	path, ok := testenv.Corpus(name)
-	if !ok {
-		t.Skip("PROVIDERKIT_CORPUS is not set")
-	}
-	data, err := os.ReadFile(path)
-	must(t, err)
-	return string(data)
-}
-
-func TestRecordedV3Replies(t *testing.T) {
-	const id = "bdbbad7a-a401-4f9a-a789-2b8406905b56"
-	replies := map[string]string{
-		"/vms/" + id: recorded(t, "prism-v3/vm-get.json"), "/vms/list": recorded(t, "prism-v3/vms-list.json"),
-		"/clusters/list": recorded(t, "prism-v3/clusters-list.json"), "/prism_central": recorded(t, "prism-v3/prism-central-get.json"),
-		"/users/me": "{}",
-	}
-	c, _ := offline(func(r *http.Request) *http.Response {
-		if body, ok := replies[strings.TrimPrefix(r.URL.Path, "/api/nutanix/v3")]; ok {
-			return response(http.StatusOK, body)
-		}
-		return response(http.StatusNotFound, "")
-	})
-	r := open(t, c)
-	listed, err := r.List(t.Context())
-	must(t, err)
-	for _, in := range []instances.Instance{listed[0], r.describe(instances.Node{ProviderID: "nutanix://" + id}).Instance} {
-		got := fmt.Sprintln(in.ProviderID, in.SystemUUIDs, in.Name, in.State, in.Region, in.Zone, summary(in.NICs))
-		want := "nutanix://" + id + " [" + id + "] test-vm stopped ncn-dev-pc ncn-dev-sandbox " +
-			"50:6b:8d:24:19:54 b2e46975-2cde-4a49-9dda-815eb4fcd679 assigned=10.23.129.96\n"
-		if got != want {
-			t.Errorf("\n got %swant %s", got, want)
-		}
-	}
-	expectProducts := func(want string) {
-		t.Helper()
-		if report, err := r.Report(t.Context()); err != nil || fmt.Sprint(report.Products) != want {
-			t.Errorf("got %v, %v; want %s", report.Products, err, want)
-		}
-	}
-	expectProducts("[{Prism Central  pc.2024.1.0.1} {AOS cluster ganon 6.5.4.5}]")
-	delete(replies, "/prism_central")
-	expectProducts("[{Prism Central  2024.1} {AOS cluster ganon 6.5.4.5}]")
-	replies["/clusters/list"] = `{"metadata":{"total_matches":1},"entities":[` + recorded(t, "prism-v3/cluster-get.json") + `]}`
-	expectProducts("[{Prism Central  } {AOS cluster ganon 6.5.4.5}]")
-}
-
-func TestRecordedV4Replies(t *testing.T) {
-	const missing = "3fbf7e7f-509d-4612-b58a-c28eb2f5fc39"
-	nics, notFound := recorded(t, "prism-v4/nics-v4.1-on-aos-7.0.json"), recorded(t, "prism-v4/vm-not-found.json")
-	c, _ := offline(func(r *http.Request) *http.Response {
-		switch {
-		case !strings.Contains(r.URL.Path, "/v4.1/") && !strings.Contains(r.URL.Path, "/v4.0/"):
-			return response(http.StatusNotFound, "")
-		case strings.HasSuffix(r.URL.Path, uuidA.String()):
-			return response(http.StatusOK, `{"data":{"extId":"`+uuidA.String()+`","nics":`+nics+`}}`)
-		case strings.Contains(r.URL.Path, "/vms/"):
-			return response(http.StatusNotFound, notFound)
-		}
-		return response(http.StatusOK, emptyListing)
-	})
-	r := open(t, c)
-	got := summary(r.describe(instances.Node{ProviderID: "nutanix://" + uuidA.String()}).Instance.NICs)
-	if want := "50:6b:8d:d4:e5:5b d3d07af6-53ea-4899-8f51-6ee402490153 assigned=172.20.11.72"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-	wantAbsent(t, r, instances.Node{ProviderID: "nutanix://" + missing})
-	// The reply names a VM, and not this one.
-	wantUnknown(t, r, gone)
 }
 
 var seeds = []string{

@@ -89,7 +89,8 @@ func parseFile(data []byte) (file, error) {
 
 // withoutValues drops the text that the YAML library quotes: a file given by mistake may hold passwords.
 func withoutValues(err error) error {
-	typeErr, ok := errors.AsType[*yaml.TypeError](err)
+	var typeErr *yaml.TypeError
+	ok := errors.As(err, &typeErr)
 	if !ok {
 		return err
 	}

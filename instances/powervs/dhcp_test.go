@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/IBM-Cloud/power-go-client/power/models"
+	"github.com/IBM/go-sdk-core/v5/core"
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/google/go-cmp/cmp"
@@ -41,17 +42,17 @@ func TestNICs(t *testing.T) {
 	}
 	got := powervs.NICs(vm, nil, &models.DHCPServerDetail{},
 		&models.DHCPServerDetail{
-			Network: &models.DHCPServerNetwork{ID: new("namesake"), Name: new("leased")},
+			Network: &models.DHCPServerNetwork{ID: core.StringPtr("namesake"), Name: core.StringPtr("leased")},
 			Leases:  []*models.DHCPServerLeases{lease("fa:16:3e:00:00:0b", "10.9.9.9")},
 		},
 		&models.DHCPServerDetail{
-			Network: &models.DHCPServerNetwork{ID: new("n2")},
+			Network: &models.DHCPServerNetwork{ID: core.StringPtr("n2")},
 			Leases: []*models.DHCPServerLeases{
 				nil, {}, lease("", "10.0.0.7"), lease("fa:16:3e:00:00:0b", "10.0.0.1"), lease(" FA-16-3E-00-00-0B", "10.0.0.2 "), lease("fa:16:3e:00:00:0d", "10.0.0.4"),
 			},
 		},
 		&models.DHCPServerDetail{
-			Network: &models.DHCPServerNetwork{ID: new("n3"), Name: new("by name")},
+			Network: &models.DHCPServerNetwork{ID: core.StringPtr("n3"), Name: core.StringPtr("by name")},
 			Leases:  []*models.DHCPServerLeases{lease("fa:16:3e:00:00:0c", "10.0.1.3")},
 		})
 	want := []netconfig.NIC{

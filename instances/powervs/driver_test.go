@@ -122,7 +122,8 @@ func TestAnotherWorkspaceIsForeign(t *testing.T) {
 func TestAProviderIDWithNoInstanceIsHeldOnlyInOurWorkspace(t *testing.T) {
 	inv := newInventory(t, newServer(t, powervstest.Options{}).Config())
 	gone, err := inv.Gone(t.Context(), instances.Node{Name: "worker", ProviderID: home})
-	if held, ok := errors.AsType[*instances.HeldError](err); gone || !ok || held.Reason != instances.HoldMalformedID {
+	var held *instances.HeldError
+	if gone || !errors.As(err, &held) || held.Reason != instances.HoldMalformedID {
 		t.Errorf("got %v, %v; want a hold", gone, err)
 	}
 	for _, id := range []string{"ibmpowervs://osa/osa21/another/", "ibm://account///cluster/worker"} {

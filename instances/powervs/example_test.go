@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/IBM-Cloud/power-go-client/power/models"
+	"github.com/IBM/go-sdk-core/v5/core"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/powervs"
@@ -60,8 +61,8 @@ func ExampleNICs() {
 		{NetworkID: "net-1", MacAddress: "fa:16:3e:00:00:01", Type: "dynamic"},
 	}}
 	dhcpServer := &models.DHCPServerDetail{
-		Network: &models.DHCPServerNetwork{ID: new("net-1")},
-		Leases:  []*models.DHCPServerLeases{{InstanceMacAddress: new("FA:16:3E:00:00:01"), InstanceIP: new("192.0.2.10")}},
+		Network: &models.DHCPServerNetwork{ID: core.StringPtr("net-1")},
+		Leases:  []*models.DHCPServerLeases{{InstanceMacAddress: core.StringPtr("FA:16:3E:00:00:01"), InstanceIP: core.StringPtr("192.0.2.10")}},
 	}
 
 	nics := powervs.NICs(vm, dhcpServer)

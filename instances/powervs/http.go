@@ -110,6 +110,6 @@ func (e *statusError) Error() string {
 }
 
 func hasStatus(err error, codes ...int) bool {
-	e, ok := errors.AsType[*statusError](err)
-	return ok && slices.Contains(codes, e.code)
+	var e *statusError
+	return errors.As(err, &e) && slices.Contains(codes, e.code)
 }

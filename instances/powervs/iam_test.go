@@ -74,7 +74,7 @@ func TestOnlyARefusalByIAMIsABadLogin(t *testing.T) {
 	for status, want := range map[int]bool{200: false, 307: false, 400: true, 401: true, 403: true, 404: false, 429: false, 500: false} {
 		requests := 0
 		_, err := newDriver(t, script(func(*http.Request) (int, string) { requests++; return status, `{}` }).config()).List(t.Context())
-		_, isNetwork := errors.AsType[net.Error](err)
+		isNetwork := errors.As(err, new(net.Error))
 		if wantError(t, err, "IAM"); errors.Is(err, instances.ErrUnauthorized) != want || isNetwork || requests != 1 {
 			t.Errorf("%d: got %v after %d requests", status, err, requests)
 		}
@@ -108,7 +108,7 @@ func TestATLSFailureKeepsItsCauseAtEveryEndpoint(t *testing.T) {
 		cfg := s.Config()
 		*[]*string{&cfg.Endpoints.IAM, &cfg.Endpoints.ResourceController, &cfg.Endpoints.PowerVS}[i] = untrusted.URL
 		_, err := newDriver(t, cfg).Report(t.Context())
-		if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
+		if !errors.As(err, new(*tls.CertificateVerificationError)) {
 			t.Errorf("endpoint %d: got %v", i, err)
 		}
 	}

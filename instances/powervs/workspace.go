@@ -34,7 +34,7 @@ func (d *Driver) open(ctx context.Context) (api, error) {
 }
 
 func (d *Driver) lookUpWorkspace(ctx context.Context) (string, error) {
-	opts := &rc.ListResourceInstancesOptions{Name: &d.cfg.WorkspaceName, ResourceID: new(catalogService), ResourcePlanID: new(catalogPlan)}
+	opts := &rc.ListResourceInstancesOptions{Name: &d.cfg.WorkspaceName, ResourceID: core.StringPtr(catalogService), ResourcePlanID: core.StringPtr(catalogPlan)}
 	var found []rc.ResourceInstance
 	var pager limit.Pager
 	for {

@@ -171,7 +171,8 @@ func (p *Provisioner) do(ctx context.Context, a Action) (*Problem, error) {
 		return nil, nil
 	}
 	if problems := problemsIn(err); problems != nil {
-		return new(merge(problems, a.Step.condition())), nil
+		merged := merge(problems, a.Step.condition())
+		return &merged, nil
 	}
 	err = fmt.Errorf("%s: %w", a.Step, err)
 	return &Problem{Condition: a.Step.condition(), Reason: ReasonPlatformError, Message: err.Error()}, err

@@ -147,7 +147,7 @@ func TestTrust(t *testing.T) {
 		cfg := s.Config()
 		cfg.CAFile, cfg.Thumbprint, cfg.Insecure = test.caFile, test.thumbprint, test.insecure
 		_, err := newDriver(t, cfg).Count(t.Context())
-		if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused == test.trusted || (err != nil && !refused) {
+		if refused := errors.As(err, new(*tls.CertificateVerificationError)); refused == test.trusted || (err != nil && !refused) {
 			t.Errorf("%s: got %v", test.name, err)
 		}
 	}

@@ -35,7 +35,7 @@ func TestTransportRefusesLongReplies(t *testing.T) {
 				defer resp.Body.Close()
 				_, err = io.ReadAll(resp.Body)
 			}
-			if _, ok := errors.AsType[*Error](err); !ok {
+			if !errors.As(err, new(*Error)) {
 				t.Errorf("got %v, want a limit error", err)
 			}
 		})
@@ -52,7 +52,7 @@ func TestPagerEndsEndlessListings(t *testing.T) {
 	if err := p.Page("7"); !errors.Is(err, ErrRepeatedPage) {
 		t.Errorf("repeated page: %v", err)
 	}
-	if _, ok := errors.AsType[*Error](p.Page("new")); !ok {
+	if !errors.As(p.Page("new"), new(*Error)) {
 		t.Error("a page past the limit was accepted")
 	}
 }

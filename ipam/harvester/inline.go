@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/ipam"
 	"github.com/providerkit/providerkit/ipam/internal/kubestore"
@@ -110,7 +111,7 @@ func (s *Store) DeleteIfEmpty(ctx context.Context) (deleted bool, err error) {
 			return err
 		}
 		err = s.client.Delete(ctx, s.name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())},
+			Preconditions: &metav1.Preconditions{UID: ptr.To(object.GetUID()), ResourceVersion: ptr.To(object.GetResourceVersion())},
 		})
 		deleted = err == nil
 		return kubestore.WriteError(err, s.name)

@@ -11,10 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	oldstream "k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // client-go v0.35 returns its errors.
+	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // Its successor is newer than our floor.
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/providerkit/providerkit/etcdclean"
 )
@@ -129,5 +128,11 @@ func (p *Pods) URL(pod Pod, subresource string, query url.Values) *url.URL {
 
 // NeedsSPDY reports whether a WebSocket failed before anything ran, in a way that SPDY may not.
 func NeedsSPDY(err error) bool {
-	return httpstream.IsUpgradeFailure(err) || oldstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	// By name, since client-go v0.36 moved the type to a module that older importers must not be made to take.
+	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
+		if fmt.Sprintf("%T", cause) == "*httpstream.UpgradeFailureError" {
+			return true
+		}
+	}
+	return httpstream.IsHTTPSProxyError(err)
 }

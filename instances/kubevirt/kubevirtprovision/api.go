@@ -79,8 +79,8 @@ func (k kind) in(c Config, namespace string) dynamic.ResourceInterface {
 
 // isNoSuch reports whether err says that this very object is missing, and not its route or its CRD.
 func isNoSuch(err error, name string) bool {
-	e, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && e.ErrStatus.Details != nil && e.ErrStatus.Details.Name == name
+	var e *apierrors.StatusError
+	return errors.As(err, &e) && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && e.ErrStatus.Details != nil && e.ErrStatus.Details.Name == name
 }
 
 // refused reports whether validation or admission rejected a write.

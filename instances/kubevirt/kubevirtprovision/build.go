@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances/provision"
@@ -37,7 +38,7 @@ func (b blueprint) build() (*virtv1.VirtualMachine, error) {
 	}
 	vm := &virtv1.VirtualMachine{
 		ObjectMeta: metav1.ObjectMeta{Name: b.vm.name, Namespace: b.vm.namespace, Labels: labels, Annotations: merged(b.Annotations)},
-		Spec:       virtv1.VirtualMachineSpec{RunStrategy: new(virtv1.RunStrategyAlways), Template: template},
+		Spec:       virtv1.VirtualMachineSpec{RunStrategy: ptr.To(virtv1.RunStrategyAlways), Template: template},
 	}
 	b.addNICs(&template.Spec)
 	return vm, setClaimTemplates(vm, b.addDisks(&template.Spec))
@@ -69,7 +70,7 @@ func setClaimTemplates(vm *virtv1.VirtualMachine, claims []corev1.PersistentVolu
 func (b blueprint) domain() virtv1.DomainSpec {
 	d := virtv1.DomainSpec{
 		CPU:    &virtv1.CPU{Cores: b.CPUs, Sockets: 1, Threads: 1},
-		Memory: &virtv1.Memory{Guest: new(b.Memory.DeepCopy())},
+		Memory: &virtv1.Memory{Guest: ptr.To(b.Memory.DeepCopy())},
 		Resources: virtv1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceMemory: b.Memory.DeepCopy()},
 			Limits: corev1.ResourceList{
@@ -80,13 +81,13 @@ func (b blueprint) domain() virtv1.DomainSpec {
 	}
 	if b.EFI || b.SecureBoot {
 		// Left unsaid, Secure Boot would be on.
-		d.Firmware = &virtv1.Firmware{Bootloader: &virtv1.Bootloader{EFI: &virtv1.EFI{SecureBoot: new(b.SecureBoot)}}}
+		d.Firmware = &virtv1.Firmware{Bootloader: &virtv1.Bootloader{EFI: &virtv1.EFI{SecureBoot: ptr.To(b.SecureBoot)}}}
 	}
 	if b.SecureBoot {
-		d.Features = &virtv1.Features{SMM: &virtv1.FeatureState{Enabled: new(true)}}
+		d.Features = &virtv1.Features{SMM: &virtv1.FeatureState{Enabled: ptr.To(true)}}
 	}
 	if b.TPM || b.PersistentTPM {
-		d.Devices.TPM = &virtv1.TPMDevice{Persistent: new(b.PersistentTPM)}
+		d.Devices.TPM = &virtv1.TPMDevice{Persistent: ptr.To(b.PersistentTPM)}
 	}
 	return d
 }
@@ -125,13 +126,13 @@ func (b blueprint) claim(i int) corev1.PersistentVolumeClaim {
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-disk-%d-%s", b.vm.name, i, b.suffix)},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
-			VolumeMode:  new(corev1.PersistentVolumeBlock),
+			VolumeMode:  ptr.To(corev1.PersistentVolumeBlock),
 			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: b.Disks[i].Size}},
 		},
 	}
 	if img := b.images[i]; img != nil {
 		claim.Annotations = map[string]string{imageAnnotation: refOf(img).String()}
-		claim.Spec.StorageClassName = new(img.Status.StorageClassName)
+		claim.Spec.StorageClassName = ptr.To(img.Status.StorageClassName)
 	} else if class := b.Disks[i].StorageClass; class != "" {
 		claim.Spec.StorageClassName = &class
 	}

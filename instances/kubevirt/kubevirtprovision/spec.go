@@ -11,6 +11,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/instances/provision"
 )
@@ -94,9 +95,9 @@ func (s Spec) check(vm ref) error {
 func (s Spec) bootOrder(i int) *uint {
 	switch told := slices.ContainsFunc(s.Disks, func(d Disk) bool { return d.BootOrder > 0 }); {
 	case s.Disks[i].BootOrder > 0:
-		return new(s.Disks[i].BootOrder)
+		return ptr.To(s.Disks[i].BootOrder)
 	case !told && i == slices.IndexFunc(s.Disks, func(d Disk) bool { return d.Image != "" }):
-		return new(uint(1))
+		return ptr.To(uint(1))
 	}
 	return nil
 }

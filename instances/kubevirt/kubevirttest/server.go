@@ -77,7 +77,7 @@ func (s *Server) start(opts Options) (err error) {
 		}
 	}
 	s.admin = rest.CopyConfig(opts.APIServer)
-	s.admin.QPS, s.admin.RateLimiter, s.admin.WarningHandlerWithContext = -1, nil, rest.NoWarnings{}
+	s.admin.QPS, s.admin.RateLimiter, s.admin.WarningHandler = -1, nil, rest.NoWarnings{}
 	if s.core, err = kubernetes.NewForConfig(s.admin); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
 	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances"
@@ -111,7 +112,7 @@ func (s *Server) newVMI(spec VM, host Host) *virtv1.VirtualMachineInstance {
 func newVM(vmi *virtv1.VirtualMachineInstance) *virtv1.VirtualMachine {
 	vm := &virtv1.VirtualMachine{
 		ObjectMeta: metav1.ObjectMeta{Name: vmi.Name, Labels: vmi.Labels},
-		Spec:       virtv1.VirtualMachineSpec{RunStrategy: new(virtv1.RunStrategyAlways), Template: &virtv1.VirtualMachineInstanceTemplateSpec{Spec: vmi.Spec}},
+		Spec:       virtv1.VirtualMachineSpec{RunStrategy: ptr.To(virtv1.RunStrategyAlways), Template: &virtv1.VirtualMachineInstanceTemplateSpec{Spec: vmi.Spec}},
 		Status:     virtv1.VirtualMachineStatus{Created: true, Ready: true, PrintableStatus: virtv1.VirtualMachineStatusRunning},
 	}
 	vm.SetGroupVersionKind(virtv1.VirtualMachineGroupVersionKind)

@@ -44,13 +44,13 @@ func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInf
 	config := &types.VirtualMachineConfigSpec{
 		NumCPUs: s.CPUs, MemoryMB: s.MemoryMiB,
 		// With vApp properties, cloud-init would choose its OVF datasource and ignore guestinfo.
-		VAppConfigRemoved: new(true),
+		VAppConfigRemoved: types.New(true),
 		// The CSI driver finds its volumes by UUID.
-		Flags: &types.VirtualMachineFlagInfo{DiskUuidEnabled: new(true)},
+		Flags: &types.VirtualMachineFlagInfo{DiskUuidEnabled: types.New(true)},
 	}
 	if s.CPUs > 0 {
 		// The template's count of cores might not divide the new one.
-		config.NumCoresPerSocket = new(s.CPUs)
+		config.NumCoresPerSocket = types.New(s.CPUs)
 	}
 	spec := types.VirtualMachineCloneSpec{Config: config, Snapshot: src.snapshot, Location: types.VirtualMachineRelocateSpec{
 		Folder: &src.folder, Pool: &src.pool, Datastore: src.datastore,

@@ -67,7 +67,7 @@ func (c call) browse(ctx context.Context, root ref, properties []types.PropertyS
 }
 
 func (c call) collect(ctx context.Context, root ref, properties []types.PropertySpec, steps []types.BaseSelectionSpec) (all []types.ObjectContent, _ error) {
-	specs := []types.PropertyFilterSpec{{PropSet: properties, ObjectSet: []types.ObjectSpec{{Obj: root, Skip: new(false), SelectSet: steps}}}}
+	specs := []types.PropertyFilterSpec{{PropSet: properties, ObjectSet: []types.ObjectSpec{{Obj: root, Skip: types.New(false), SelectSet: steps}}}}
 	if err := connect.Retrieve(ctx, c.client, specs, func(content types.ObjectContent) { all = append(all, content) }); err != nil {
 		return nil, fmt.Errorf("reading %v: %w", root, err)
 	}
@@ -82,7 +82,7 @@ func withheld(object ref, missing types.MissingProperty) error {
 }
 
 func follow(name, kind, path string, then ...string) *types.TraversalSpec {
-	s := &types.TraversalSpec{SelectionSpec: types.SelectionSpec{Name: name}, Type: kind, Path: path, Skip: new(false)}
+	s := &types.TraversalSpec{SelectionSpec: types.SelectionSpec{Name: name}, Type: kind, Path: path, Skip: types.New(false)}
 	for _, next := range then {
 		s.SelectSet = append(s.SelectSet, &types.SelectionSpec{Name: next})
 	}

@@ -39,7 +39,7 @@ func (c call) resolve(ctx context.Context) (src source, _ error) {
 	}
 	src.folder, src.pool = note(cat.folder(c.spec.Folder)), note(cat.pool(c.spec.ResourcePool))
 	if c.spec.Datastore != "" {
-		src.datastore = new(note(cat.find(kindDatastore, c.spec.Datastore)))
+		src.datastore = types.New(note(cat.find(kindDatastore, c.spec.Datastore)))
 	}
 	for _, name := range c.spec.Networks {
 		src.networks = append(src.networks, note(cat.find(kindNetwork, name)))

@@ -88,6 +88,5 @@ func problem(reason, format string, args ...any) error {
 }
 
 func isProblem(err error) bool {
-	_, ok := errors.AsType[*provision.Problem](err)
-	return ok
+	return errors.As(err, new(*provision.Problem))
 }

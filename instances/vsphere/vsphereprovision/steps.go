@@ -83,7 +83,7 @@ func (c call) destroy(ctx context.Context, target ref) error {
 	case vm.Config == nil:
 		return problem(provision.ReasonUnreadable, "vCenter does not give the disks of VM %q, which could be PersistentVolumes", vm.Name)
 	case vm.Config.Template:
-		return new(convertedToTemplate(vm.Name))
+		return types.New(convertedToTemplate(vm.Name))
 	case slices.ContainsFunc(tasks, func(t mo.Task) bool { return isRunning(t) && operationOf(t) != opOther }):
 		return nil // vSphere would refuse, and the failure would be waited out
 	case vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn:

@@ -126,7 +126,7 @@ func clone(ctx *simulator.Context, vm *simulator.VirtualMachine, req *types.Clon
 	if to := &req.Spec.Location; to.Host == nil && to.Pool != nil {
 		if pool, ok := ctx.Map.Get(*to.Pool).(*simulator.ResourcePool); ok {
 			if cluster, ok := ctx.Map.Get(pool.Owner).(*simulator.ClusterComputeResource); ok && len(cluster.Host) > 0 {
-				to.Host = new(cluster.Host[int(chain)%len(cluster.Host)])
+				to.Host = types.New(cluster.Host[int(chain)%len(cluster.Host)])
 			}
 		}
 	}

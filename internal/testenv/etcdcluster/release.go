@@ -27,6 +27,7 @@ func Current(t testing.TB) Release {
 // so the test is skipped without it even in CI.
 func Old(t testing.TB) Release {
 	t.Helper()
+	testenv.Long(t)
 	for _, dir := range []string{os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(testenv.Root(), ".tools", "envtest")} {
 		if dir != "" && prints("etcd Version: 3.4.", filepath.Join(dir, "etcd"), "--version") &&
 			prints("etcdctl version: 3.4.", filepath.Join(dir, "etcdctl"), "version") {

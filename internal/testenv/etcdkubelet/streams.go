@@ -15,9 +15,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/httpstream"      //nolint:staticcheck // Its successor is newer than our floor.
+	"k8s.io/apimachinery/pkg/util/httpstream/spdy" //nolint:staticcheck // Likewise.
 	"k8s.io/apimachinery/pkg/util/remotecommand"
-	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
 
 	"github.com/providerkit/providerkit/etcdclean"
 )
@@ -161,7 +161,8 @@ func exitStatus(err error) metav1.Status {
 		return metav1.Status{Status: metav1.StatusSuccess}
 	}
 	status := metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
+	var exit *exec.ExitError
+	if errors.As(err, &exit) && exit.ExitCode() > 0 {
 		status.Reason = remotecommand.NonZeroExitCodeReason
 		status.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(exit.ExitCode())}}}
 	}

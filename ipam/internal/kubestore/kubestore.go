@@ -24,7 +24,8 @@ const (
 // Absent reports whether the API server itself said that the named object does not exist.
 // A 404 for a route, or about something that a proxy or webhook needs, says nothing of the kind.
 func Absent(err error, name string) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
+	var status *apierrors.StatusError
+	ok := errors.As(err, &status)
 	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
 		return false
 	}

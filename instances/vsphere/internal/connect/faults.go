@@ -23,7 +23,8 @@ type faultError interface {
 // AsFault returns the first vSphere fault in err, or that fault's cause, if it is of type F.
 func AsFault[F types.BaseMethodFault](err error) (found F, ok bool) {
 	// fault.In can unwrap too, but panics on an error that wraps nil, as a failed DNS lookup does.
-	if carrier, has := errors.AsType[faultError](err); has {
+	var carrier faultError
+	if errors.As(err, &carrier) {
 		fault.In(carrier, func(f types.BaseMethodFault, _ string, _ []types.LocalizableMessage) bool {
 			found, ok = f.(F)
 			return ok

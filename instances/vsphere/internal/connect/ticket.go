@@ -47,7 +47,8 @@ func (o Options) cloneTicket(ctx context.Context, creds Credentials, tokenFile s
 	}
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
 	resp, err := (&http.Client{Transport: limit.Transport(transport, maxTicketBytes)}).Do(req)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
+	var withURL *url.Error
+	if errors.As(err, &withURL) {
 		err = withURL.Err
 	}
 	if err != nil {

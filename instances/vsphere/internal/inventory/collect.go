@@ -55,7 +55,7 @@ func readMetadata(ctx context.Context, c *vim25.Client, tree translate.Tree, vms
 	read := func(paths ...string) error {
 		return collect(ctx, c, tree, types.PropertyFilterSpec{
 			ObjectSet: objects, PropSet: []types.PropertySpec{{Type: translate.TypeVM, PathSet: paths}},
-			ReportMissingObjectsInResults: new(true),
+			ReportMissingObjectsInResults: types.New(true),
 		})
 	}
 	err := read(translate.MetadataProperties...)

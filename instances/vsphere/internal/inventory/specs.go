@@ -19,7 +19,7 @@ func filters(roots []translate.Ref, vmProperties []string, steps []types.BaseSel
 	for _, root := range roots {
 		specs = append(specs, types.PropertyFilterSpec{
 			PropSet:   properties,
-			ObjectSet: []types.ObjectSpec{{Obj: root, Skip: new(false), SelectSet: steps}},
+			ObjectSet: []types.ObjectSpec{{Obj: root, Skip: types.New(false), SelectSet: steps}},
 		})
 	}
 	return specs
@@ -27,7 +27,7 @@ func filters(roots []translate.Ref, vmProperties []string, steps []types.BaseSel
 
 // step follows one property of one type of object, and then the named steps.
 func step(name, kind, path string, then ...string) *types.TraversalSpec {
-	s := &types.TraversalSpec{SelectionSpec: types.SelectionSpec{Name: name}, Type: kind, Path: path, Skip: new(false)}
+	s := &types.TraversalSpec{SelectionSpec: types.SelectionSpec{Name: name}, Type: kind, Path: path, Skip: types.New(false)}
 	for _, next := range then {
 		s.SelectSet = append(s.SelectSet, &types.SelectionSpec{Name: next})
 	}
@@ -65,6 +65,6 @@ func downward(further []types.BaseSelectionSpec) []types.BaseSelectionSpec {
 }
 
 func unreported(s *types.TraversalSpec) *types.TraversalSpec {
-	s.Skip = new(true)
+	s.Skip = types.New(true)
 	return s
 }
