@@ -21,24 +21,22 @@ import (
 )
 
 func main() {
-	settings := platforms.Options{Environ: os.Environ()}
+	settings := platforms.Options{Openers: platforms.DefaultOpeners(), Environ: os.Environ()}
 	flags := pflag.NewFlagSet("platforms", pflag.ContinueOnError)
 	settings.AddFlags(flags)
 
 	cmd, err := ccmapp.NewCommand(func(env ccmapp.Env, opts *ccm.Options) ([]instances.Driver, error) {
-		settings.Secrets = env.Secrets
+		settings.Secrets, settings.ClusterName = env.Secrets, env.ClusterName
 		set, err := platforms.Open(env.Provider, env.ConfigFile, settings)
 		if err != nil {
 			return nil, err
 		}
-		opts.Inventory.Select = set.Select
-		opts.SyncTopology = opts.SyncTopology || set.SyncTopology
-		return set.Drivers, nil
+		return set.Apply(opts), nil
 	}, flags)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return platforms.ApplyDefaults(cmd.Flags()) }
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return settings.ApplyDefaults(cmd.Flags()) }
 	os.Exit(cli.Run(cmd))
 }

@@ -54,15 +54,15 @@ func (p *providerCommand) addFlags() error {
 }
 
 func (p *providerCommand) open() (*platforms.Set, error) {
-	if err := platforms.ApplyDefaults(p.Flags()); err != nil {
+	if err := p.settings.ApplyDefaults(p.Flags()); err != nil {
 		return nil, err
 	}
+	p.settings.ClusterName = p.Flag("cluster-name").Value.String()
 	set, err := platforms.Open(p.provider, p.config, p.settings)
 	if err != nil {
 		return nil, err
 	}
-	p.opts.Inventory.Select = set.Select
-	p.opts.SyncTopology = p.opts.SyncTopology || set.SyncTopology
+	set.Apply(&p.opts)
 	return set, nil
 }
 

@@ -28,7 +28,8 @@ type Options struct {
 	SyncTopology bool
 
 	// Base is an existing cloud provider. It is initialised with the Cloud, and serves load
-	// balancers, routes and clusters. Its own Instances, InstancesV2 and Zones are not used.
+	// balancers, routes and clusters. Its own Instances, InstancesV2 and Zones are not used, but all
+	// that its Initialize starts keeps running: docs/swap-your-ccm.md says what that is on each platform.
 	Base cloudprovider.Interface
 	// LoadBalancer and Routes, if set, are served in place of Base's.
 	LoadBalancer cloudprovider.LoadBalancer
@@ -36,6 +37,14 @@ type Options struct {
 	// Fallback, if set, answers for foreign Nodes, and may claim those that no driver matches.
 	// It is never asked whether a Node without a providerID exists.
 	Fallback cloudprovider.InstancesV2
+
+	// Remarks are what the config's loaders did not act on. Package ccmapp logs them, and does not
+	// start while one names a job that would be dropped. A Cloud ignores them.
+	Remarks []instances.Remark
+	// Edited reports whether the config now differs from the one in force. Package ccmapp then ends
+	// the process for a restart. Its default compares --cloud-config; set it to nil if you reload that
+	// file yourself. A Cloud ignores it.
+	Edited func() bool
 
 	// Client reaches the cluster. If nil, Initialize builds one for the service account ClientName,
 	// which defaults to "cloud-controller-manager".

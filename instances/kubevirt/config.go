@@ -24,6 +24,8 @@ type Config struct {
 
 	// REST says how to reach the host cluster's API server.
 	REST *rest.Config
+	// KubeconfigFile is where a loader found REST, if that is a file. The driver does not use it.
+	KubeconfigFile string
 	// Credentials, if set, is called before each request, and overrides those in REST.
 	Credentials func(context.Context) (Credentials, error)
 	// HTTPClient, if set, makes every request, and REST gives only the address. It is never closed.
@@ -45,6 +47,17 @@ type Config struct {
 	DisableGuestHostnames bool
 	// DisableTopology leaves out zone and region. On KubeVirt, the account then needs no right to read Nodes.
 	DisableTopology bool
+
+	// LoadBalancers is what KubeVirt's file says of them. The driver does not use it.
+	LoadBalancers LoadBalancerSettings
+}
+
+// LoadBalancerSettings are for the options of package loadbalancer.
+type LoadBalancerSettings struct {
+	Disabled       bool              // loadBalancer.enabled is false
+	Selectorless   bool              // loadBalancer.selectorless
+	EndpointSlices bool              // loadBalancer.enableEPSController
+	InfraLabels    map[string]string // infraLabels
 }
 
 // Credentials are the parts of a kubeconfig that get rotated. An empty field leaves [Config.REST]'s in force.

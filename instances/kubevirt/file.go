@@ -12,10 +12,12 @@ import (
 	"github.com/providerkit/providerkit/internal/textfile"
 )
 
-// kubeVirtFile is the part of KubeVirt's cloud-config that is not about load balancers.
+// kubeVirtFile is KubeVirt's cloud-config.
 type kubeVirtFile struct {
 	kubeconfig, namespace string
 	enabled, topology     bool
+	balance               bool
+	balancers             LoadBalancerSettings
 }
 
 // readKubeVirtFile keeps two habits of the YAML library in KubeVirt's CCM: the last of a repeated key
@@ -29,10 +31,11 @@ func readKubeVirtFile(path string) (kubeVirtFile, error) {
 	if err := yaml.Unmarshal(data, &document); err != nil {
 		return kubeVirtFile{}, fmt.Errorf("%s: not valid YAML: %s", path, safeCause(err))
 	}
-	file := kubeVirtFile{enabled: true, topology: true}
+	file := kubeVirtFile{enabled: true, topology: true, balance: true}
 	if len(document.Content) > 0 && !isNull(document.Content[0]) {
 		err = eachKey(document.Content[0], "want YAML with the keys kubeconfig, namespace and the section instancesV2", file.set)
 	}
+	file.balancers.Disabled = !file.balance
 	file.kubeconfig, file.namespace = strings.TrimSpace(file.kubeconfig), strings.TrimSpace(file.namespace)
 	if err == nil && file.namespace != "" {
 		err = checkNamespace(file.namespace)
@@ -52,17 +55,26 @@ func (f *kubeVirtFile) set(key string, value *yaml.Node) error {
 	case key == "instancesV2" && isNull(value):
 		f.enabled, f.topology = false, false
 	case key == "instancesV2":
-		return eachKey(value, "instancesV2 must be a section", f.setInstances)
+		return decodeSwitches(value, key, map[string]*bool{"enabled": &f.enabled, "zoneAndRegionEnabled": &f.topology})
+	case key == "loadBalancer" && isNull(value):
+		f.balance = false
+	case key == "loadBalancer":
+		return decodeSwitches(value, key, map[string]*bool{
+			"enabled": &f.balance, "selectorless": &f.balancers.Selectorless, "enableEPSController": &f.balancers.EndpointSlices,
+		})
+	case key == "infraLabels":
+		return decodeKey(value, &f.balancers.InfraLabels, key, "labels and their values")
 	}
 	return nil
 }
 
-func (f *kubeVirtFile) setInstances(key string, value *yaml.Node) error {
-	into := map[string]*bool{"enabled": &f.enabled, "zoneAndRegionEnabled": &f.topology}[key]
-	if into == nil {
-		return nil
-	}
-	return decodeKey(value, into, "instancesV2."+key, "true or false")
+func decodeSwitches(node *yaml.Node, section string, into map[string]*bool) error {
+	return eachKey(node, section+" must be a section", func(key string, value *yaml.Node) error {
+		if into[key] == nil {
+			return nil
+		}
+		return decodeKey(value, into[key], section+"."+key, "true or false")
+	})
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
@@ -89,7 +101,7 @@ func eachKey(node *yaml.Node, want string, visit func(key string, value *yaml.No
 	return nil
 }
 
-func decodeKey[T string | bool](node *yaml.Node, into *T, key, want string) error {
+func decodeKey[T string | bool | map[string]string](node *yaml.Node, into *T, key, want string) error {
 	var value T
 	if node.Decode(&value) != nil {
 		return fmt.Errorf("line %d: %s must be %s", node.Line, key, want)

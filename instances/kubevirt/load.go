@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/confkeys"
 	"github.com/providerkit/providerkit/internal/iprange"
 	"github.com/providerkit/providerkit/internal/textfile"
 	"github.com/providerkit/providerkit/netconfig"
@@ -21,6 +23,8 @@ type LoadOptions struct {
 	// Environ is the environment, as from os.Environ. [LoadKubeVirtConfig] finds the API server there
 	// if its file names no kubeconfig.
 	Environ []string
+	// OnRemark, if set, is told of each setting that is not acted on, such as a misspelt key.
+	OnRemark func(instances.Remark)
 
 	// The rest are the flags of Harvester's CCM, for [LoadHarvesterConfig].
 
@@ -33,7 +37,8 @@ type LoadOptions struct {
 
 // ErrInstancesDisabled means that a KubeVirt config file sets instancesV2.enabled to false, or
 // has that key or its section with nothing in it, which KubeVirt's CCM reads the same way.
-// A CCM that also serves load balancers should then carry on without a driver.
+// A CCM that also serves load balancers should then carry on without a driver, with the Config that
+// comes with this error. Its REST is nil if the file has another fault too.
 var ErrInstancesDisabled = errors.New("instancesV2.enabled is false or empty, so this file asks for no Nodes to be managed")
 
 // LoadHarvesterConfig reads the cloud-config of Harvester's CCM, which is a kubeconfig for the host cluster.
@@ -59,7 +64,31 @@ func LoadHarvesterConfig(path string, opts LoadOptions) (Config, error) {
 			cfg.Addresses.External.Exclude = append(cfg.Addresses.External.Exclude, entry)
 		}
 	}
+	cfg.KubeconfigFile = path
+	opts.remarkOn(path, kubeconfigKeys)
 	return cfg.withKubeconfig(followFile(path))
+}
+
+var (
+	kubeconfigKeys = confkeys.Of("apiVersion kind preferences extensions current-context").
+			With("contexts", confkeys.Of("name").With("context", confkeys.Of("cluster user namespace extensions"))).
+			With("clusters", confkeys.Of("name").With("cluster", confkeys.Of(`server tls-server-name insecure-skip-tls-verify
+			certificate-authority certificate-authority-data proxy-url disable-compression extensions`))).
+		With("users", confkeys.Of("name").With("user", confkeys.Of(`token tokenFile client-certificate client-certificate-data
+			client-key client-key-data username password as as-uid as-groups as-user-extra auth-provider exec extensions`)))
+	kubeVirtKeys = confkeys.Of("kubeconfig namespace infraLabels").
+			With("instancesV2", confkeys.Of("enabled zoneAndRegionEnabled")).
+			With("loadBalancer", confkeys.Of("enabled creationPollInterval creationPollTimeout selectorless enableEPSController"))
+)
+
+func (o LoadOptions) remarkOn(path string, known confkeys.Schema) {
+	if o.OnRemark == nil {
+		return
+	}
+	data, _ := textfile.ReadFile(path) // the loader reports a failure
+	for _, text := range known.YAML(data) {
+		o.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
+	}
 }
 
 func parseNetwork(name string) (string, error) {
@@ -101,10 +130,9 @@ func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	cfg := Config{Scheme: providerid.SchemeKubeVirt, Namespace: file.namespace, DisableTopology: !file.topology}
+	cfg := Config{Scheme: providerid.SchemeKubeVirt, Namespace: file.namespace, DisableTopology: !file.topology, LoadBalancers: file.balancers}
+	opts.remarkOn(path, kubeVirtKeys)
 	switch {
-	case !file.enabled:
-		err = ErrInstancesDisabled
 	case file.kubeconfig == "":
 		cfg, err = cfg.inCluster(opts.Environ)
 	case isInline(file.kubeconfig):
@@ -113,12 +141,17 @@ func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
 			return []byte(current.kubeconfig), err
 		}))
 	default:
+		cfg.KubeconfigFile = file.kubeconfig
+		opts.remarkOn(file.kubeconfig, kubeconfigKeys)
 		if cfg, err = cfg.withKubeconfig(followFile(file.kubeconfig)); err != nil {
 			err = fmt.Errorf("kubeconfig: %w", err)
 		}
 	}
+	if !file.enabled {
+		err = errors.Join(ErrInstancesDisabled, err)
+	}
 	if err != nil {
-		return Config{}, fmt.Errorf("%s: %w", path, err)
+		return cfg, fmt.Errorf("%s: %w", path, err)
 	}
 	return cfg, nil
 }

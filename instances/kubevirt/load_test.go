@@ -3,6 +3,7 @@ package kubevirt_test
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -163,5 +164,20 @@ func TestNewNamesEveryFault(t *testing.T) {
 	d := newDriver(t, kubevirt.Config{Scheme: plain, Namespace: "a", REST: &rest.Config{Host: "https://me:hunter2@127.0.0.1:1"}})
 	if got := d.Info().Name; got != "kubevirt/127.0.0.1:1/a" {
 		t.Errorf("the name is %q", got)
+	}
+}
+
+func TestKubeVirtFilesLoadBalancerSettings(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                               "{false false false map[]}",
+		"loadBalancer:":                  "{true false false map[]}",
+		"loadBalancer: {enabled: false}": "{true false false map[]}",
+		"loadBalancer: {selectorless: true}\ninfraLabels: {rack: 7}":               "{false true false map[rack:7]}",
+		"loadBalancer: {enableEPSController: true}\ninstancesV2: {enabled: false}": "{false false true map[]}",
+	} {
+		cfg, err := kubevirt.LoadKubeVirtConfig(write(t, "kubeconfig: testdata/harvester.kubeconfig\n"+text), kubevirt.LoadOptions{})
+		if got := fmt.Sprint(cfg.LoadBalancers); got != want || cfg.REST == nil {
+			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
+		}
 	}
 }

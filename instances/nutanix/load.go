@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/confkeys"
 	"github.com/providerkit/providerkit/internal/iprange"
 	"github.com/providerkit/providerkit/internal/textfile"
 	"github.com/providerkit/providerkit/netconfig"
@@ -23,6 +24,8 @@ type LoadOptions struct {
 	Secrets instances.Secrets
 	// Environ is the environment, as from os.Environ. POD_NAMESPACE is the default namespace.
 	Environ []string
+	// OnRemark, if set, is told of each setting that is not acted on, such as a misspelt key.
+	OnRemark func(instances.Remark)
 }
 
 type configFile struct {
@@ -47,6 +50,12 @@ type configFile struct {
 
 type objectRef struct{ Kind, Name, Namespace, Data string }
 
+var knownKeys = confkeys.Of("enableCustomLabeling ignoredNodeIPs ipFamilies vmReadsPerSecond").
+	With("topologyDiscovery", confkeys.Of("type").With("topologyCategories", confkeys.Of("regionCategory zoneCategory"))).
+	With("prismCentral", confkeys.Of("address port insecure").
+		With("credentialRef", confkeys.Of("kind name namespace")).
+		With("additionalTrustBundle", confkeys.Of("kind name namespace data")))
+
 // LoadConfig reads the nutanix_config.json of Nutanix's own cloud-controller-manager.
 // As with that, Nodes get IPv4 addresses only, unless the file has "ipFamilies".
 func LoadConfig(path string, opts LoadOptions) (Config, error) {
@@ -57,6 +66,11 @@ func LoadConfig(path string, opts LoadOptions) (Config, error) {
 	c, err := parseConfig(data, opts)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if opts.OnRemark != nil {
+		for _, text := range knownKeys.JSON(data) {
+			opts.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
+		}
 	}
 	return c, nil
 }

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/labels"
+	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/internal/textfile"
@@ -41,13 +43,14 @@ func openSeveral(path string, opts Options) (*Set, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	set := &Set{selectors: map[string]labels.Selector{}}
+	var balancers []cloudprovider.LoadBalancer
 	listedAt := map[string]int{}
 	for i, e := range f.Platforms {
-		drivers, selector, err := e.open(filepath.Dir(path), opts)
+		one, selector, err := e.open(filepath.Dir(path), opts)
 		if err != nil {
 			return nil, fmt.Errorf("%s: platforms[%d].%w", path, i, err)
 		}
-		for _, d := range drivers {
+		for _, d := range one.Drivers {
 			name := d.Info().Name
 			if first, twice := listedAt[name]; twice {
 				return nil, fmt.Errorf("%s: platforms[%d] and platforms[%d] are both %s", path, first, i, name)
@@ -56,7 +59,19 @@ func openSeveral(path string, opts Options) (*Set, error) {
 				set.selectors[name] = selector
 			}
 		}
-		set.Drivers = append(set.Drivers, drivers...)
+		set.Drivers, set.Remarks, set.edits = append(set.Drivers, one.Drivers...), append(set.Remarks, one.Remarks...), append(set.edits, one.edits...)
+		if one.LoadBalancer != nil {
+			balancers = append(balancers, one.LoadBalancer)
+		}
+	}
+	// A Service does not say which platform it is for, and the wrong one would give it a new address.
+	if len(balancers) == 1 {
+		set.LoadBalancer = balancers[0]
+	} else if len(balancers) > 1 {
+		set.Remarks = append(set.Remarks, instances.Remark{
+			Kind: instances.RemarkConflict, File: path,
+			Text: "several platforms offer load balancers, so none serves them; add --disable-load-balancers to the flags of all but one",
+		})
 	}
 	return set, nil
 }
@@ -105,7 +120,7 @@ func withoutValues(err error) error {
 }
 
 // open's errors begin with the key at fault.
-func (e entry) open(dir string, opts Options) ([]instances.Driver, labels.Selector, error) {
+func (e entry) open(dir string, opts Options) (*Set, labels.Selector, error) {
 	selector, err := labels.Parse(e.NodeSelector)
 	if err != nil {
 		return nil, nil, fmt.Errorf("nodeSelector: %w", err)
@@ -120,15 +135,20 @@ func (e entry) open(dir string, opts Options) ([]instances.Driver, labels.Select
 	case flags.NArg() > 0:
 		return nil, nil, fmt.Errorf("flags: %q is not a flag", flags.Arg(0))
 	case e.Provider == "" || e.Provider == several:
-		return nil, nil, errors.New("provider: want vsphere, nutanix, ibm, harvester or kubevirt")
+		return nil, nil, fmt.Errorf("provider: want one of %s", opts.names())
 	case e.Config == "":
 		return nil, nil, errors.New("config: name the provider's own config file")
-	case !filepath.IsAbs(e.Config):
-		e.Config = filepath.Join(dir, e.Config)
 	}
-	drivers, err := open(e.Provider, e.Config, opts)
+	path := e.Config
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if _, err := os.Stat(path); err != nil && textfile.IsPasted(e.Config) {
+		return nil, nil, fmt.Errorf("config: %w", textfile.ErrPasted)
+	}
+	one, err := openOne(e.Provider, path, opts)
 	if err != nil {
 		return nil, nil, fmt.Errorf("config: %w", err)
 	}
-	return drivers, selector, nil
+	return one, selector, nil
 }

@@ -1,6 +1,7 @@
 package platforms
 
 import (
+	"fmt"
 	"regexp"
 
 	"github.com/spf13/pflag"
@@ -12,20 +13,32 @@ import (
 
 // Options is what the replaced controllers take besides their file.
 type Options struct {
+	// Openers are the platforms on offer, by provider name. Nil means [DefaultOpeners]. To add your
+	// own, put it in that map.
+	Openers map[string]Opener
+
 	// Secrets reads the Secrets and ConfigMaps that a file names.
 	Secrets instances.Secrets
 	// Environ is the environment, as from os.Environ. Nil means none.
 	Environ []string
 
+	// ClusterName is --cluster-name. Load balancers are named and labelled with it.
+	ClusterName string
+	// DisableLoadBalancers leaves out the load balancers of platforms that offer them.
+	DisableLoadBalancers bool
+
 	// NodeLabels is vSphere's --node-labels.
 	NodeLabels map[string]string
-	// Harvester holds Harvester's flags. Its Environ is ignored.
+	// Harvester holds Harvester's flags. Its Environ and OnRemark are ignored.
 	Harvester kubevirt.LoadOptions
 }
 
 // AddFlags adds the replaced controllers' own flags to fs, with o's present values as their defaults.
 func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	fs.StringToStringVar(&o.NodeLabels, "node-labels", o.NodeLabels, "vSphere: labels for every Node, as key=value pairs.")
+
+	fs.BoolVar(&o.DisableLoadBalancers, "disable-load-balancers", o.DisableLoadBalancers,
+		"Harvester, KubeVirt: offer no load balancers. In a file that lists several platforms, set it on all but one.")
 
 	h := &o.Harvester
 	fs.StringVar(&h.ManagementNetwork, "management-network", h.ManagementNetwork,
@@ -41,25 +54,18 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	fs.Bool("show-full-help-on-error", false, "Harvester: accepted, and has no effect.")
 }
 
-var kubeconfigKey = regexp.MustCompile(`(?m)^(current-context|\s*"current-context")\s*:`)
-
 // ApplyDefaults gives upstream's parsed flags the defaults that the replaced controllers build in,
-// so that their Deployments work unchanged. vSphere's and Harvester's need no --cloud-provider: it
-// becomes harvester if --cloud-config is a kubeconfig, else vsphere. Harvester's also sets
-// --authentication-skip-lookup.
-func ApplyDefaults(fs *pflag.FlagSet) error {
+// so that their Deployments work unchanged. With no --cloud-provider, it takes the one platform whose
+// file --cloud-config plainly is. Harvester's also sets --authentication-skip-lookup.
+func (o *Options) ApplyDefaults(fs *pflag.FlagSet) error {
 	provider, config := fs.Lookup("cloud-provider"), fs.Lookup("cloud-config")
 	if provider == nil || config == nil || config.Value.String() == "" {
 		return nil
 	}
 	if provider.Value.String() == "" {
-		data, err := textfile.ReadFile(config.Value.String())
+		name, err := o.recognize(config.Value.String())
 		if err != nil {
 			return err
-		}
-		name := "vsphere"
-		if kubeconfigKey.Match(data) {
-			name = "harvester"
 		}
 		if err := provider.Value.Set(name); err != nil {
 			return err
@@ -69,4 +75,26 @@ func ApplyDefaults(fs *pflag.FlagSet) error {
 		return skip.Value.Set("true")
 	}
 	return nil
+}
+
+var severalPattern = regexp.MustCompile(`(?m)^"?platforms"?\s*:`)
+
+func (o *Options) recognize(path string) (string, error) {
+	data, err := textfile.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("--cloud-config: %w", err)
+	}
+	var fits []string
+	if severalPattern.Match(data) {
+		fits = append(fits, several)
+	}
+	for name, opener := range o.openers() {
+		if opener.Pattern != nil && opener.Pattern.Match(data) {
+			fits = append(fits, name)
+		}
+	}
+	if len(fits) != 1 {
+		return "", fmt.Errorf("%s is not plainly one platform's file; set --cloud-provider to one of %s, or to %s for a file that lists them", path, o.names(), several)
+	}
+	return fits[0], nil
 }

@@ -3,29 +3,61 @@ package platforms
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/instances/kubevirt"
-	"github.com/providerkit/providerkit/instances/nutanix"
-	"github.com/providerkit/providerkit/instances/powervs"
-	"github.com/providerkit/providerkit/instances/vsphere"
+	"github.com/providerkit/providerkit/instances/ccm"
+	"github.com/providerkit/providerkit/internal/textfile"
 )
 
 const several = "providerkit"
 
-// A Set is the drivers that one config file describes.
-type Set struct {
-	Drivers []instances.Driver
-	// SyncTopology is set where the replaced controller kept zone labels true after a migration.
-	// It is for ccm.Options.
-	SyncTopology bool
-
-	selectors map[string]labels.Selector // by driver name
+// An Opener adds a platform to [Options.Openers].
+type Opener struct {
+	// Open reads the platform's config file. It makes no request.
+	Open func(path string, opts Options) (*Set, error)
+	// Pattern, if set, matches only this platform's config files, which then need no --cloud-provider.
+	Pattern *regexp.Regexp
+	// Reread, if set, matches the text in those files that the drivers follow by themselves.
+	// An edit to anything else takes a restart.
+	Reread *regexp.Regexp
 }
 
-// Select reports whether a driver of the Set serves n. It is for instances.Options.
+// A Set is what one config file describes. Use it through [Set.Apply].
+type Set struct {
+	Drivers []instances.Driver
+	// LoadBalancer is nil unless the platform offers them.
+	LoadBalancer cloudprovider.LoadBalancer
+	// SyncTopology is set where the replaced controller kept zone labels true after a migration.
+	SyncTopology bool
+	// Remarks are what the loaders did not act on.
+	Remarks []instances.Remark
+
+	selectors map[string]labels.Selector // by driver name
+	edits     []func() bool              // one for each file
+}
+
+// Apply adds all that s says to opts, and returns the drivers to use with them.
+// A load balancer that opts already has is kept, and so is a Base's.
+func (s *Set) Apply(opts *ccm.Options) []instances.Driver {
+	also := opts.Inventory.Select
+	opts.Inventory.Select = func(d instances.Driver, n instances.Node) bool { return s.Select(d, n) && (also == nil || also(d, n)) }
+	opts.SyncTopology = opts.SyncTopology || s.SyncTopology
+	if opts.LoadBalancer == nil && opts.Base == nil {
+		opts.LoadBalancer = s.LoadBalancer
+	}
+	opts.Remarks = append(opts.Remarks, s.Remarks...)
+	opts.Edited = func() bool { return slices.ContainsFunc(s.edits, func(edited func() bool) bool { return edited() }) }
+	return s.Drivers
+}
+
+// Select reports whether a driver of the Set serves n, by its nodeSelector.
 func (s *Set) Select(d instances.Driver, n instances.Node) bool {
 	if len(s.selectors) == 0 {
 		return true
@@ -34,56 +66,40 @@ func (s *Set) Select(d instances.Driver, n instances.Node) bool {
 	return !ok || selector.Matches(labels.Set(n.Labels))
 }
 
-// Open reads the config file of a provider: vsphere, nutanix, ibm, harvester, kubevirt, or providerkit
-// for a file that lists several. It makes no request.
+// Open reads the config file of a provider in [Options.Openers], or of "providerkit", whose file lists
+// several. It makes no request.
 func Open(provider, path string, opts Options) (*Set, error) {
 	if path == "" {
 		return nil, errors.New("no config file is named; set --cloud-config")
 	}
+	return openOne(provider, path, opts)
+}
+
+func openOne(provider, path string, opts Options) (*Set, error) {
+	opener := opts.openers()[provider]
 	if provider == several {
-		return openSeveral(path, opts)
+		opener = Opener{Open: openSeveral}
 	}
-	drivers, err := open(provider, path, opts)
+	if opener.Open == nil {
+		return nil, fmt.Errorf("unknown provider %.32q; want one of %s or, for a file that lists them, %s", provider, opts.names(), several)
+	}
+	// Before the file is loaded, so that no edit falls between the two.
+	edited := textfile.Edited(path, opener.Reread)
+	set, err := opener.Open(path, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Set{Drivers: drivers, SyncTopology: provider == "harvester" && !opts.Harvester.DisableVMIController}, nil
+	if set.edits = append(set.edits, edited); opts.DisableLoadBalancers {
+		set.LoadBalancer = nil
+	}
+	return set, nil
 }
 
-func open(provider, path string, opts Options) ([]instances.Driver, error) {
-	opts.Harvester.Environ = opts.Environ
-	switch provider {
-	case "vsphere":
-		configs, err := vsphere.LoadConfig(path, vsphere.LoadOptions{Secrets: opts.Secrets, Environ: opts.Environ, NodeLabels: opts.NodeLabels})
-		return build(path, vsphere.New, err, configs...)
-	case "nutanix":
-		config, err := nutanix.LoadConfig(path, nutanix.LoadOptions{Secrets: opts.Secrets, Environ: opts.Environ})
-		return build(path, nutanix.New, err, config)
-	case "ibm":
-		config, err := powervs.LoadConfig(path, powervs.LoadOptions{Environ: opts.Environ})
-		return build(path, powervs.New, err, config)
-	case "harvester":
-		config, err := kubevirt.LoadHarvesterConfig(path, opts.Harvester)
-		return build(path, kubevirt.New, err, config)
-	case "kubevirt":
-		config, err := kubevirt.LoadKubeVirtConfig(path, kubevirt.LoadOptions{Environ: opts.Environ})
-		return build(path, kubevirt.New, err, config)
+func (o *Options) openers() map[string]Opener {
+	if o.Openers == nil {
+		return DefaultOpeners()
 	}
-	return nil, fmt.Errorf("unknown provider %q; want vsphere, nutanix, ibm, harvester, kubevirt or, for a file that lists them, %s", provider, several)
+	return o.Openers
 }
 
-// build makes a driver of each config, unless loading them failed.
-func build[C any, D instances.Driver](path string, newDriver func(C) (D, error), loadErr error, configs ...C) ([]instances.Driver, error) {
-	if loadErr != nil {
-		return nil, loadErr
-	}
-	var drivers []instances.Driver
-	for _, config := range configs {
-		d, err := newDriver(config)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		drivers = append(drivers, d)
-	}
-	return drivers, nil
-}
+func (o *Options) names() string { return strings.Join(slices.Sorted(maps.Keys(o.openers())), ", ") }

@@ -91,23 +91,46 @@ func TestAnEntrysFlagsOverrideTheCommandLines(t *testing.T) {
 }
 
 func TestDefaultsOfTheReplacedControllers(t *testing.T) {
-	kubeconfig := "--cloud-config=" + write(t, "apiVersion: v1\r\ncurrent-context: default\r\n")
+	const config = "--cloud-config="
+	kubeconfig := config + write(t, "apiVersion: v1\r\ncurrent-context: default\r\n")
 	for args, want := range map[string]string{
-		"--cloud-config=testdata/east.conf": "vsphere false",
-		kubeconfig:                          "harvester true",
+		config + "testdata/east.conf":                                "vsphere false",
+		config + "../vsphere/testdata/vsphere.ini":                   "vsphere false",
+		config + "../vsphere/testdata/vsphere.yaml":                  "vsphere false",
+		config + "../nutanix/testdata/nutanix_config.json":           "nutanix false",
+		config + "../powervs/testdata/ibm-cloud.conf":                "ibm false",
+		config + "../kubevirt/testdata/kubevirt.yaml":                "kubevirt false",
+		config + "testdata/platforms.v1.yaml":                        "providerkit false",
+		config + write(t, "kubeconfig: |\n  current-context: a\n"):   "kubevirt false",
+		config + write(t, `{"kind":"Config","current-context":"a"}`): "harvester true",
+		kubeconfig: "harvester true",
 		kubeconfig + " --authentication-skip-lookup=false": "harvester false",
 		kubeconfig + " --cloud-provider=kubevirt":          "kubevirt false",
+		config + write(t, ""):                              "set --cloud-provider",
+		config + write(t, "loadBalancer: {}"):              "set --cloud-provider",
+		config + write(t, "vcenter: {}\nnamespace: a"):     "set --cloud-provider",
 	} {
-		fs := pflag.NewFlagSet("", pflag.ContinueOnError)
-		provider := fs.String("cloud-provider", "", "")
-		fs.String("cloud-config", "", "")
-		fs.Bool("authentication-skip-lookup", false, "")
-		if err := fs.Parse(strings.Fields(args)); err != nil {
-			t.Fatal(err)
+		if got := defaults(t, Options{}, args); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s; want %s", args, got, want)
 		}
-		err := ApplyDefaults(fs)
-		if got := *provider + " " + fs.Lookup("authentication-skip-lookup").Value.String(); err != nil || got != want {
-			t.Errorf("%s: got %s, %v; want %s", args, got, err, want)
-		}
+	}
+}
+
+func defaults(t *testing.T, opts Options, args string) string {
+	fs := pflag.NewFlagSet("", pflag.ContinueOnError)
+	provider := fs.String("cloud-provider", "", "")
+	fs.String("cloud-config", "", "")
+	fs.Bool("authentication-skip-lookup", false, "")
+	must(t, fs.Parse(strings.Fields(args)))
+	if err := opts.ApplyDefaults(fs); err != nil {
+		return err.Error()
+	}
+	return *provider + " " + fs.Lookup("authentication-skip-lookup").Value.String()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"gopkg.in/gcfg.v1"
 
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/confkeys"
 	"github.com/providerkit/providerkit/internal/textfile"
 	"github.com/providerkit/providerkit/netconfig"
 )
@@ -19,6 +21,8 @@ import (
 type LoadOptions struct {
 	// Environ is the environment, as os.Environ gives it. Only IBMCLOUD_POWER_API_ENDPOINT is read.
 	Environ []string
+	// OnRemark, if set, is told of each setting that is not acted on, such as a misspelt key.
+	OnRemark func(instances.Remark)
 }
 
 const endpointVariable = "IBMCLOUD_POWER_API_ENDPOINT"
@@ -31,8 +35,18 @@ type file struct {
 		PowerVSCloudInstanceID, PowerVSCloudInstanceName                 string
 		PowerVSRegion, PowerVSZone                                       string
 		PowerVSEndpointOverride, IAMEndpointOverride, RCEndpointOverride string
+
+		DefaultProvider string `gcfg:"cluster-default-provider"`
+		G2VpcName       string
 	}
 }
+
+// knownKeys are all that IBM's controller reads.
+var knownKeys = confkeys.Of("kubernetes load-balancer-deployment").With("global", confkeys.Of("version")).With("provider", confkeys.Of(`
+	accountID g2Credentials powerVSCloudInstanceID powerVSCloudInstanceName powerVSRegion powerVSZone
+	powerVSEndpointOverride iamEndpointOverride rcEndpointOverride cluster-default-provider clusterID region
+	g2workerServiceAccountID g2VpcName g2ResourceGroupName g2VpcSubnetNames g2EndpointOverride rmEndpointOverride
+	iksPrivateEndpointHostname cloudCredentials providerID internalIP externalIP zone instanceType`))
 
 var fileKeys = fieldNames{
 	account: "[provider] accountID", region: "[provider] powerVSRegion", zone: "[provider] powerVSZone",
@@ -58,6 +72,15 @@ func LoadConfig(path string, opts LoadOptions) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
+	if opts.OnRemark != nil {
+		for _, text := range knownKeys.INI(text) {
+			opts.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
+		}
+		// Cluster API's template always says g2, but without a VPC no load balancer can be made.
+		if f.Provider.DefaultProvider == "g2" && f.Provider.G2VpcName != "" {
+			opts.OnRemark(instances.Remark{Kind: instances.RemarkLoadBalancers, File: path, Text: "[provider] g2VpcName turns on IBM's VPC load balancers"})
+		}
+	}
 	return c, nil
 }
 
@@ -67,6 +90,7 @@ func (f *file) trim() {
 	for _, value := range []*string{
 		&f.Global.Version, &p.AccountID, &p.G2Credentials, &p.PowerVSCloudInstanceID, &p.PowerVSCloudInstanceName,
 		&p.PowerVSRegion, &p.PowerVSZone, &p.PowerVSEndpointOverride, &p.IAMEndpointOverride, &p.RCEndpointOverride,
+		&p.DefaultProvider, &p.G2VpcName,
 	} {
 		*value = strings.TrimSpace(*value)
 	}

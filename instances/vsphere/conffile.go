@@ -17,6 +17,8 @@ import (
 type confFile struct {
 	global, labels, nodes section
 	vcenters              map[string]section
+	balancer, route       section
+	unknown               []string // the keys that nothing reads
 }
 
 // A section holds the settings that are set, by their INI names.
@@ -92,6 +94,10 @@ func parseINI(data []byte) (confFile, error) {
 		VirtualCenter map[string]*serverKeys
 		Labels        labelKeys
 		Nodes         nodeKeys
+
+		LoadBalancer      balancerKeys
+		LoadBalancerClass map[string]*struct{}
+		Route             routeKeys
 	}
 	// What is not fatal is the sections and keys of other features.
 	if err := gcfg.FatalOnly(gcfg.ReadInto(&ini, bytes.NewReader(data))); err != nil {
@@ -100,6 +106,11 @@ func parseINI(data []byte) (confFile, error) {
 	f := confFile{
 		global: iniSection("[Global]", ini.Global), labels: iniSection("[Labels]", ini.Labels),
 		nodes: iniSection("[Nodes]", ini.Nodes), vcenters: map[string]section{},
+		balancer: iniSection("[LoadBalancer]", ini.LoadBalancer), route: iniSection("[Route]", ini.Route),
+		unknown: schema("VirtualCenter", func(key string) string { return key }).INI(data),
+	}
+	if len(ini.LoadBalancerClass) > 0 {
+		f.balancer.set("class", "on", "[LoadBalancerClass]")
 	}
 	for name, keys := range ini.VirtualCenter {
 		if name == "" {
@@ -110,10 +121,22 @@ func parseINI(data []byte) (confFile, error) {
 	return f, nil
 }
 
-func iniSection[Keys serverKeys | labelKeys | nodeKeys](header string, keys Keys) section {
+type sectionKeys interface {
+	serverKeys | labelKeys | nodeKeys | balancerKeys | routeKeys
+}
+
+// keysOf returns a section's INI names, in the order of its fields.
+func keysOf[Keys sectionKeys]() (keys []string) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Keys]()) {
+		keys = append(keys, field.Tag.Get("gcfg"))
+	}
+	return keys
+}
+
+func iniSection[Keys sectionKeys](header string, keys Keys) section {
 	s := section{}
-	for field, value := range reflect.ValueOf(keys).Fields() {
-		if key := field.Tag.Get("gcfg"); !value.IsZero() {
+	for i, key := range keysOf[Keys]() {
+		if value := reflect.ValueOf(keys).Field(i); !value.IsZero() {
 			s.set(key, fmt.Sprint(value), header+" "+key)
 		}
 	}
@@ -159,7 +182,14 @@ func parseYAML(data []byte) (confFile, error) {
 	if err != nil {
 		return confFile{}, err
 	}
-	f := confFile{vcenters: map[string]section{}}
+	f := confFile{vcenters: map[string]section{}, unknown: schema("vcenter", camelCase).YAML(data)}
+	// As in cloud-provider-vsphere, a section of NSX-T's that does not parse turns nothing on.
+	f.route, _ = yamlSection[routeKeys]("route", top["route"])
+	if f.balancer, err = yamlSection[balancerKeys]("loadBalancer", top["loadBalancer"]); err == nil {
+		if classes, _ := yamlMap("", top["loadBalancerClass"]); len(classes) > 0 {
+			f.balancer.set("class", "on", "loadBalancerClass")
+		}
+	}
 	var errs [4]error
 	f.global, errs[0] = yamlSection[serverKeys]("global", top["global"])
 	f.labels, errs[1] = yamlSection[labelKeys]("labels", top["labels"])
@@ -196,15 +226,18 @@ func yamlMap(path string, n yaml.Node) (map[string]yaml.Node, error) {
 
 var dashed = regexp.MustCompile(`-.`)
 
-func yamlSection[Keys serverKeys | labelKeys | nodeKeys](path string, n yaml.Node) (section, error) {
+func camelCase(key string) string {
+	return dashed.ReplaceAllStringFunc(key, func(s string) string { return strings.ToUpper(s[1:]) })
+}
+
+func yamlSection[Keys sectionKeys](path string, n yaml.Node) (section, error) {
 	values, err := yamlMap(path, n)
 	if err != nil {
 		return nil, err
 	}
 	s := section{}
-	for field := range reflect.TypeFor[Keys]().Fields() {
-		key := field.Tag.Get("gcfg")
-		name := dashed.ReplaceAllStringFunc(key, func(s string) string { return strings.ToUpper(s[1:]) })
+	for _, key := range keysOf[Keys]() {
+		name := camelCase(key)
 		value := resolveAlias(values[name])
 		items := []*yaml.Node{&value}
 		if value.Kind == yaml.SequenceNode && (key == "datacenters" || key == "ip-family" || strings.HasSuffix(key, "-cidr")) {

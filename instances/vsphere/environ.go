@@ -2,6 +2,8 @@ package vsphere
 
 import "strings"
 
+func (s setting) fromEnviron() bool { return strings.HasPrefix(s.source, "$") }
+
 // applyEnviron lets the environment override the file.
 func (f confFile) applyEnviron(environ []string) {
 	env := map[string]string{}
@@ -37,6 +39,10 @@ func (f confFile) applyEnviron(environ []string) {
 			"INSECURE": "insecure-flag", "CAFILE": "ca-file", "THUMBPRINT": "thumbprint",
 			"SECRET_NAME": "secret-name", "SECRET_NAMESPACE": "secret-namespace", "IP_FAMILY": "ip-family",
 		})
+		// These variables replace the file's section, but must not unpin its vCenter.
+		if was := f.vcenters[name]; s.pin().text == "" && was.pin().text != "" {
+			s["thumbprint"], s["ca-file"] = was["thumbprint"], was["ca-file"]
+		}
 		f.vcenters[name] = s
 	}
 }

@@ -2,7 +2,6 @@ package vsphere
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
 	"github.com/providerkit/providerkit/internal/iprange"
 	"github.com/providerkit/providerkit/internal/textfile"
 	"github.com/providerkit/providerkit/netconfig"
@@ -26,6 +24,8 @@ type LoadOptions struct {
 	Environ []string
 	// NodeLabels is the --node-labels flag.
 	NodeLabels map[string]string
+	// OnRemark, if set, is told of each setting that is not acted on, such as a misspelt key.
+	OnRemark func(instances.Remark)
 }
 
 // LoadConfig reads cloud-provider-vsphere's vsphere.conf, in INI or YAML, and returns a Config for
@@ -43,21 +43,35 @@ func LoadConfig(path string, opts LoadOptions) ([]Config, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	f.applyEnviron(opts.Environ)
-	configs, err := f.configs(opts)
+	entries, err := f.entries()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return configs, nil
+	sharePins(entries)
+	remarks := f.remarks()
+	for _, e := range entries {
+		if r := (instances.Remark{Kind: instances.RemarkConflict, Text: e.conflict}); r.Text != "" && !slices.Contains(remarks, r) {
+			remarks = append(remarks, r)
+		}
+	}
+	for _, r := range remarks {
+		if r.File = path; opts.OnRemark != nil {
+			opts.OnRemark(r)
+		}
+	}
+	return configs(entries, opts), nil
 }
 
 // An entry is one vCenter of the file.
 type entry struct {
 	Config
-	name   string
-	source credentialSource
+	name     string
+	source   credentialSource
+	trust    trust
+	conflict string // between its TLS settings
 }
 
-func (f confFile) configs(opts LoadOptions) ([]Config, error) {
+func (f confFile) entries() ([]entry, error) {
 	names := slices.Sorted(maps.Keys(f.vcenters))
 	if server := f.global["server"].text; server != "" && f.vcenters[server] == nil {
 		names = append(names, server)
@@ -78,18 +92,26 @@ func (f confFile) configs(opts LoadOptions) ([]Config, error) {
 			}
 			return nil, fmt.Errorf("vCenter %q: %w", name, err)
 		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func configs(separate []entry, opts LoadOptions) []Config {
+	var entries []entry
+	for _, e := range separate {
 		entries = join(entries, e)
 	}
-
 	configs := make([]Config, len(entries))
 	for i, e := range entries {
 		if slices.ContainsFunc(entries, func(o entry) bool { return o.name != e.name && e.overlaps(o) }) {
 			e.Tenant = e.name
 		}
 		e.Credentials, e.Labels = e.source.reader(opts.Secrets), maps.Clone(opts.NodeLabels)
+		e.Insecure, e.CAFile, e.Thumbprint = e.trust.insecure, e.trust.caFile, e.trust.thumbprint
 		configs[i] = e.Config
 	}
-	return configs, nil
+	return configs
 }
 
 // join adds e, as part of an entry for the same account if it can: two drivers would log in twice, and
@@ -115,8 +137,7 @@ func (e entry) overlaps(o entry) bool {
 
 // alike reports whether two entries of one file differ in no setting but their datacenters.
 func (e entry) alike(o entry) bool {
-	sameTrust := e.Insecure == o.Insecure && e.CAFile == o.CAFile && e.Thumbprint == o.Thumbprint
-	return strings.EqualFold(e.Server, o.Server) && sameTrust && slices.Equal(e.Addresses.Families, o.Addresses.Families)
+	return strings.EqualFold(e.Server, o.Server) && e.trust == o.trust && slices.Equal(e.Addresses.Families, o.Addresses.Families)
 }
 
 func (f confFile) entry(name string) (entry, error) {
@@ -146,33 +167,11 @@ func (f confFile) entry(name string) (entry, error) {
 	if zone, region := f.labels["zone"].text, f.labels["region"].text; zone != "" && region != "" {
 		e.ZoneCategory, e.RegionCategory = zone, region
 	}
-	for _, s := range []setting{f.global["insecure-flag"], own["insecure-flag"]} {
-		insecure, err := parseBool(s.text)
-		if err != nil {
-			return entry{}, s.blame(err)
-		}
-		e.Insecure = e.Insecure || insecure
-	}
-	if !e.Insecure {
-		if err := e.setTrust(get("ca-file"), get("thumbprint")); err != nil {
-			return entry{}, err
-		}
+	if e.trust, e.conflict, err = chooseTrust(own, f.global); err != nil {
+		return entry{}, err
 	}
 	e.Addresses, err = addressPolicy(get("ip-family"), f.nodes)
 	return e, err
-}
-
-func (c *Config) setTrust(caFile, thumbprint setting) (err error) {
-	c.CAFile = caFile.text
-	if err := connect.AddCAs(x509.NewCertPool(), c.CAFile); err != nil {
-		return caFile.blame(err)
-	}
-	if thumbprint.text != "" {
-		if c.Thumbprint, err = connect.ParseThumbprint(thumbprint.text); err != nil {
-			return thumbprint.blame(err)
-		}
-	}
-	return nil
 }
 
 func parseBool(s string) (bool, error) {

@@ -16,7 +16,9 @@ import (
 // ReadFile returns the cleaned text of a config file. Its errors name the file.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
-	if err != nil {
+	if err != nil && IsPasted(path) {
+		return nil, ErrPasted
+	} else if err != nil {
 		return nil, err
 	}
 	defer f.Close()

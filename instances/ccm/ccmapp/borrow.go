@@ -7,7 +7,7 @@ import (
 )
 
 // BorrowFlags lets a tool be run with a controller's command line. It adds to fs the flags that
-// fill opts, and every other flag of [NewCommand] that fs lacks, hidden and with no effect.
+// fill opts, and every other flag of [NewCommand] that fs lacks, hidden: some for [DroppedJobs] to read.
 // It leaves out --master, since to ignore that would be to look at another cluster.
 func BorrowFlags(fs *pflag.FlagSet, opts *ccm.Options) error {
 	addFlags(fs, opts)
@@ -23,7 +23,12 @@ func BorrowFlags(fs *pflag.FlagSet, opts *ccm.Options) error {
 		if fs.ShorthandLookup(shorthand) != nil {
 			shorthand = ""
 		}
-		fs.StringP(f.Name, shorthand, "", f.Usage)
+		if f.Name == "controllers" || f.Name == "configure-cloud-routes" {
+			f.Hidden = true
+			fs.AddFlag(f)
+			return
+		}
+		fs.StringP(f.Name, shorthand, f.DefValue, f.Usage)
 		ignored := fs.Lookup(f.Name)
 		ignored.NoOptDefVal, ignored.Hidden = f.NoOptDefVal, true
 	})

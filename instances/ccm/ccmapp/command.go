@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/wait"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
@@ -26,9 +27,14 @@ import (
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm"
 	"github.com/providerkit/providerkit/instances/kube"
+	"github.com/providerkit/providerkit/internal/buildinfo"
+	"github.com/providerkit/providerkit/internal/textfile"
 )
 
-const closeTimeout = 10 * time.Second
+const (
+	closeTimeout = 10 * time.Second
+	editPoll     = time.Second
+)
 
 // Env is what a [Setup] has to work with.
 type Env struct {
@@ -50,60 +56,110 @@ func NewCommand(setup Setup, flags *pflag.FlagSet) (*cobra.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	var opts ccm.Options
+	p := &process{setup: setup}
 	var sets cliflag.NamedFlagSets
-	addFlags(sets.FlagSet("providerkit"), &opts)
+	addFlags(sets.FlagSet("providerkit"), &p.opts)
 	if flags != nil {
 		sets.FlagSet("provider").AddFlagSet(flags)
 	}
 
-	var cloud *ccm.Cloud
-	initCloud := func(c *config.CompletedConfig) cloudprovider.Interface {
-		var err error
-		if cloud, err = newCloud(c, setup, opts); err != nil {
-			// Upstream's hook cannot return an error.
-			fmt.Fprintln(os.Stderr, "Error:", err)
-			klog.FlushAndExit(klog.ExitFlushTimeout, 1)
-		}
-		return cloud
-	}
 	stop := make(chan struct{})
-	cmd := app.NewCloudControllerManagerCommand(upstream, initCloud, controllers(), names.CCMControllerAliases(), sets, stop)
+	p.cmd = app.NewCloudControllerManagerCommand(upstream, p.initCloud, p.controllers(), names.CCMControllerAliases(), sets, stop)
 
-	run := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	run := p.cmd.RunE
+	p.cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if asked := cmd.Flag("version").Value.String(); asked == "true" || asked == "raw" {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), buildinfo.String())
+			return err
+		}
+		// Upstream logs every flag.
+		path := upstream.KubeCloudShared.CloudProvider.CloudConfigFile
+		if _, err := os.Stat(path); err != nil && textfile.IsPasted(path) {
+			return fmt.Errorf("--cloud-config: %w", textfile.ErrPasted)
+		}
 		ctx, cancel := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer cancel()
+		ctx, p.stop = context.WithCancel(ctx)
+		defer p.stop()
+		cmd.SetContext(ctx)
 		context.AfterFunc(ctx, func() { close(stop) })
 		err := run(cmd, args)
-		if cloud == nil {
+		if p.cloud == nil {
 			return err
 		}
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
-		return errors.Join(err, cloud.Close(ctx))
+		return errors.Join(err, p.cloud.Close(ctx))
 	}
-	return cmd, nil
+	return p.cmd, nil
 }
 
-func newCloud(c *config.CompletedConfig, setup Setup, opts ccm.Options) (*ccm.Cloud, error) {
-	shared := c.ComponentConfig.KubeCloudShared
+// A process is one run of the command.
+type process struct {
+	cmd   *cobra.Command
+	setup Setup
+	opts  ccm.Options
+	cloud *ccm.Cloud
+	stop  context.CancelFunc // as SIGTERM does
+}
+
+func (p *process) initCloud(c *config.CompletedConfig) cloudprovider.Interface {
+	if err := p.start(p.cmd.Context(), c); err != nil {
+		// Upstream's hook cannot return an error.
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	}
+	return p.cloud
+}
+
+func (p *process) start(ctx context.Context, c *config.CompletedConfig) error {
+	klog.InfoS("Starting", "version", buildinfo.String())
+	shared, opts := c.ComponentConfig.KubeCloudShared, &p.opts
 	opts.Name, opts.Client, opts.RegisterMetrics = shared.CloudProvider.Name, c.Client, legacyregistry.Register
-	drivers, err := setup(Env{
+	opts.Edited = textfile.Edited(shared.CloudProvider.CloudConfigFile, nil)
+	drivers, err := p.setup(Env{
 		Provider:    shared.CloudProvider.Name,
 		ConfigFile:  shared.CloudProvider.CloudConfigFile,
 		ClusterName: shared.ClusterName,
 		Secrets:     kube.NewSecrets(c.Client),
-	}, &opts)
+	}, opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return ccm.New(drivers, opts)
+	for _, r := range opts.Remarks {
+		if r.Kind != instances.RemarkLoadBalancers && r.Kind != instances.RemarkRoutes {
+			klog.Warningf("%s: %s", r.File, r.Text)
+		}
+	}
+	// Before the election, so that a rollout stops at its first replica. A Base is judged later.
+	if opts.Base == nil {
+		if err := p.refuseToDrop(ctx, *opts); err != nil {
+			return err
+		}
+	}
+	if opts.Edited != nil {
+		go stopOnEdit(ctx, opts.Edited, p.stop)
+	}
+	p.cloud, err = ccm.New(drivers, *opts)
+	return err
+}
+
+// stopOnEdit wants to see an edit twice, since an editor may be half way through saving. It polls,
+// which follows the kubelet's swap of a symlink as well as any other way to replace a file.
+func stopOnEdit(ctx context.Context, edited func() bool, stop func()) {
+	seen := false
+	wait.UntilWithContext(ctx, func(context.Context) {
+		before := seen
+		if seen = edited(); seen && before {
+			klog.InfoS("The cloud config has been edited; exiting, to be restarted with the new one")
+			stop()
+		}
+	}, editPoll)
 }
 
 // controllers are upstream's, less those that the cloud has no code for. Upstream would skip
 // them too, but only after asking for permissions that they would never use.
-func controllers() map[string]app.ControllerInitFuncConstructor {
+func (p *process) controllers() map[string]app.ControllerInitFuncConstructor {
 	all := maps.Clone(app.DefaultInitFuncConstructors)
 	for name, served := range map[string]func(cloudprovider.Interface) bool{
 		names.ServiceLBController: func(c cloudprovider.Interface) bool { _, ok := c.LoadBalancer(); return ok },
@@ -114,13 +170,28 @@ func controllers() map[string]app.ControllerInitFuncConstructor {
 		entry.Constructor = func(ctx app.ControllerInitContext, c *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
 			return func(runCtx context.Context, cc genericapp.ControllerContext) (controller.Interface, bool, error) {
 				// Asked this late because a provider may know only once it is initialised.
-				if !served(cloud) {
+				if served(cloud) {
+					return construct(ctx, c, cloud)(runCtx, cc)
+				}
+				if p.opts.Base == nil {
 					return nil, false, nil
 				}
-				return construct(ctx, c, cloud)(runCtx, cc)
+				opts := p.opts
+				opts.LoadBalancer, opts.Routes = whatServes(cloud)
+				return nil, false, p.refuseToDrop(runCtx, opts)
 			}
 		}
 		all[name] = entry
 	}
 	return all
+}
+
+func whatServes(cloud cloudprovider.Interface) (balancer cloudprovider.LoadBalancer, routes cloudprovider.Routes) {
+	if b, ok := cloud.LoadBalancer(); ok {
+		balancer = b
+	}
+	if r, ok := cloud.Routes(); ok {
+		routes = r
+	}
+	return balancer, routes
 }

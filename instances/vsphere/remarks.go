@@ -1,0 +1,56 @@
+package vsphere
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/internal/confkeys"
+)
+
+// The keys that turn on NSX-T's load balancers and routes.
+type (
+	balancerKeys struct {
+		Size      string `gcfg:"size"`
+		ServiceID string `gcfg:"lb-service-id"`
+		PoolID    string `gcfg:"ip-pool-id"`
+		PoolName  string `gcfg:"ip-pool-name"`
+		Gateway   string `gcfg:"tier1-gateway-path"`
+	}
+	routeKeys struct {
+		RouterPath string `gcfg:"router-path"`
+	}
+)
+
+// schema holds the keys that cloud-provider-vsphere reads, and those of the CSI driver and the former
+// in-tree provider, which often share its file.
+func schema(vcenter string, spell func(string) string) confkeys.Schema {
+	of := func(more string, keys ...string) confkeys.Schema {
+		s := confkeys.Schema{}
+		for _, key := range slices.AppendSeq(keys, maps.Keys(confkeys.Of(more))) {
+			s[spell(key)] = nil
+		}
+		return s
+	}
+	server := of("soap-roundtrip-count api-disable api-binding cluster-id cluster-distribution datacenter datastore working-dir", keysOf[serverKeys]()...)
+	return confkeys.Of("nsxt loadBalancer loadBalancerClass workspace disk network snapshot netPermissions").
+		With("global", server).
+		With(vcenter, confkeys.Schema{"*": server}).
+		With("labels", of("topology-categories", keysOf[labelKeys]()...)).
+		With("nodes", of("", keysOf[nodeKeys]()...)).
+		With("route", of("", keysOf[routeKeys]()...))
+}
+
+// remarks lists what f holds besides its vCenters.
+func (f confFile) remarks() (all []instances.Remark) {
+	for _, text := range f.unknown {
+		all = append(all, instances.Remark{Kind: instances.RemarkUnknownKey, Text: text})
+	}
+	if keys := slices.Sorted(maps.Keys(f.balancer)); len(keys) > 0 {
+		all = append(all, instances.Remark{Kind: instances.RemarkLoadBalancers, Text: f.balancer[keys[0]].source + " turns on NSX-T load balancers"})
+	}
+	if router, set := f.route["router-path"]; set {
+		all = append(all, instances.Remark{Kind: instances.RemarkRoutes, Text: router.source + " turns on NSX-T routes"})
+	}
+	return all
+}
