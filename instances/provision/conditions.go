@@ -78,6 +78,13 @@ func (c conditions) fail(kind, reason, format string, args ...any) {
 	c.set(kind, metav1.ConditionFalse, reason, fmt.Sprintf(format, args...))
 }
 
+// note gives a true condition a message.
+func (c conditions) note(kind, message string) {
+	if meta.IsStatusConditionTrue(c, kind) {
+		c.set(kind, metav1.ConditionTrue, kind, message)
+	}
+}
+
 func (c conditions) report(p Problem) { c.fail(p.Condition, p.Reason, "%s", p.Message) }
 
 // summary takes after the first condition that is held up by something other than another condition.

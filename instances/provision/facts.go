@@ -108,12 +108,14 @@ func (vm VM) problem(kind string) (Problem, bool) {
 
 func (s Step) condition() string {
 	switch s {
-	case StepCreate:
+	case StepCreate, StepClaim:
 		return ConditionVMCreated
-	case StepBootData:
+	case StepBootData, StepClearBootData:
 		return ConditionBootDataDelivered
 	case StepPowerOn, StepMarkStarted:
 		return ConditionPoweredOn
 	}
 	return ConditionDeleting
 }
+
+func (s Step) chore() bool { return s == StepClaim || s == StepClearBootData }

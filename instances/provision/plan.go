@@ -41,6 +41,7 @@ func planEnsure(f facts) plan {
 	case len(mine) == 1:
 		p.vm = &mine[0]
 		p.advance(f, mine[0])
+		p.chores(f, mine[0])
 	case len(c.disputed) > 0:
 		p.block(ReasonOwnedByOther, "%s", f.disputeOver(c.disputed[0]))
 	case f.machine.ProviderID == "" && f.running(StepCreate):
@@ -174,9 +175,32 @@ func (p *plan) address(f facts, vm VM) {
 	}
 }
 
+// chores use a pass that has no other step. They do not delay the machine, which works without them.
+func (p *plan) chores(f facts, vm VM) {
+	step, doing := StepClaim, "marking the VM's parts"
+	switch {
+	case p.step != "":
+		return
+	case vm.Unclaimed:
+	case vm.HoldsBootData && len(p.addresses) > 0:
+		step, doing = StepClearBootData, "clearing the boot data"
+	default:
+		return
+	}
+	start, _, message := f.attempt(step, doing)
+	p.conditions.note(step.condition(), message)
+	if p.pace = min(p.pace, paceRetry); start {
+		p.step = step
+	}
+}
+
 // refused takes back the supposition that the step started.
 func (p *plan) refused(why Problem) {
 	own := p.step.condition()
+	if p.step.chore() {
+		p.conditions.note(own, why.Message)
+		return
+	}
 	if !slices.Contains(conditionTypes, why.Condition) {
 		why.Condition = own
 	}

@@ -25,6 +25,9 @@ func planDelete(f facts) removal {
 		return removal{reason: ReasonInProgress, message: "waiting for the VM's creation to end"}
 	case next >= 0:
 		return remove(f, StepDestroy, "destroying "+describe(c.ours[next]), c.ours[next])
+	case len(c.ours) > 0 && c.ours[0].Unclaimed:
+		// Someone else has deleted it, and soon nothing will tell what came with it.
+		return remove(f, StepClaim, "marking the parts of "+describe(c.ours[0]), c.ours[0])
 	case len(c.ours) > 0:
 		return removal{reason: ReasonInProgress, message: "waiting for " + describe(c.ours...) + " to go"}
 	case len(c.disputed) > 0:

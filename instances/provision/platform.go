@@ -14,7 +14,8 @@ import (
 type Platform interface {
 	// Observe reads afresh all that could be the machine's. It must work when the source, such as the
 	// template or image, is gone or misnamed. Returning no VM is proof of absence, so any search that
-	// was not answered is an error. Read the tasks first, or a creation could end unseen in between.
+	// was not answered, or that could not see where the VM would be, is an error.
+	// Read the tasks first, or a creation could end unseen in between.
 	Observe(ctx context.Context, m Machine) (Observation, error)
 
 	// CheckSource looks for all that creating the VM needs, and is called only while there is none.
@@ -59,6 +60,10 @@ type VM struct {
 	New bool
 	// Deleting says that the platform is removing the VM.
 	Deleting bool
+	// Unclaimed asks for [StepClaim].
+	Unclaimed bool
+	// HoldsBootData asks for [StepClearBootData], which is taken once the guest reports an address.
+	HoldsBootData bool
 
 	// Problems give the reasons for conditions that are not true, such as why the VM cannot be
 	// scheduled. One for [ConditionVMCreated] makes that false, and keeps Ensure from taking any step.
@@ -85,6 +90,10 @@ const (
 	StepMarkStarted Step = "mark started" // record on a running VM that it is no longer New
 	StepDestroy     Step = "destroy"      // remove the VM, or stop it if that must come first
 	StepCleanUp     Step = "clean up"     // remove the Leftovers, once there is no VM
+
+	// These two are chores: they hold no condition false, and a failure is only a condition's message.
+	StepClaim         Step = "claim"           // mark the parts that came with the VM, so that they go with the machine
+	StepClearBootData Step = "clear boot data" // remove the secrets that the booted guest no longer needs
 )
 
 // An Action asks a [Platform] for one step.

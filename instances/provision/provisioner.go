@@ -110,6 +110,10 @@ func (p *Provisioner) Ensure(ctx context.Context, m Machine) (Result, error) {
 		if refusal, err = p.do(ctx, Action{Step: next.step, Machine: m, VM: next.target(), BootData: data}); refusal != nil {
 			next.refused(*refusal)
 		}
+		if err != nil && next.step.chore() {
+			logr.FromContextOrDiscard(ctx).Error(err, "A step will be retried", "vm", m.Name)
+			err = nil
+		}
 	}
 	return p.result(m, next, err)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -31,6 +32,7 @@ type kindOf[T any] struct{ kind }
 
 var (
 	harvesterAPI = schema.GroupVersion{Group: "harvesterhci.io", Version: "v1beta1"}
+	cdiAPI       = schema.GroupVersion{Group: "cdi.kubevirt.io", Version: "v1beta1"}
 	multusAPI    = schema.GroupVersion{Group: "k8s.cni.cncf.io", Version: "v1"}
 
 	vms        = kindOf[virtv1.VirtualMachine]{kind{"VirtualMachine", virtv1.GroupVersion.WithResource("virtualmachines")}}
@@ -41,6 +43,7 @@ var (
 	classes    = kindOf[storagev1.StorageClass]{kind{"StorageClass", storagev1.SchemeGroupVersion.WithResource("storageclasses")}}
 	images     = kindOf[image]{kind{"VirtualMachineImage", harvesterAPI.WithResource("virtualmachineimages")}}
 	keyPairs   = kindOf[keyPair]{kind{"KeyPair", harvesterAPI.WithResource("keypairs")}}
+	profiles   = kindOf[storageProfile]{kind{"StorageProfile", cdiAPI.WithResource("storageprofiles")}}
 	networks   = kindOf[network]{kind{"NetworkAttachmentDefinition", multusAPI.WithResource("network-attachment-definitions")}}
 )
 
@@ -84,7 +87,13 @@ func isNoSuch(err error, name string) bool {
 }
 
 // refused reports whether validation or admission rejected a write.
-func refused(err error) bool { return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) }
+// A webhook chooses its own status code, and some of Harvester's choose 500.
+func refused(err error) bool {
+	var e *apierrors.StatusError
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (errors.As(err, &e) && denial.MatchString(e.ErrStatus.Message))
+}
+
+var denial = regexp.MustCompile(`admission webhook "[^"]*" denied the request`)
 
 // get returns nil if there is no such object.
 func (k kindOf[T]) get(ctx context.Context, c Config, r ref) (*T, error) {

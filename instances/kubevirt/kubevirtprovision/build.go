@@ -1,8 +1,11 @@
 package kubevirtprovision
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -16,10 +19,11 @@ import (
 // A blueprint is all that decides a new VM. Its methods do no I/O.
 type blueprint struct {
 	Spec
-	vm     ref
-	owner  string
-	images []*image
-	boot   virtv1.VolumeSource
+	vm       ref
+	owner    string
+	hostname string
+	sources  []diskSource
+	boot     virtv1.VolumeSource
 	// suffix ends the PVCs' names. Harvester would boot any older PVC that had the same name.
 	suffix string
 }
@@ -34,7 +38,11 @@ func (b blueprint) build() (*virtv1.VirtualMachine, error) {
 	keyNames, _ := json.Marshal(keys) // strings always encode
 	template := &virtv1.VirtualMachineInstanceTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: merged(labels), Annotations: merged(b.Annotations, map[string]string{keysAnnotation: string(keyNames)})},
-		Spec:       virtv1.VirtualMachineInstanceSpec{Hostname: b.vm.name, Affinity: b.Affinity.DeepCopy(), Domain: b.domain()},
+		Spec: virtv1.VirtualMachineInstanceSpec{
+			Hostname: cmp.Or(b.hostname, b.vm.name), Affinity: b.Affinity.DeepCopy(), Domain: b.domain(),
+			// KubeVirt's default restarts the VM when its host is drained, and a Harvester upgrade waits for it for ever.
+			EvictionStrategy: ptr.To(virtv1.EvictionStrategyLiveMigrateIfPossible),
+		},
 	}
 	vm := &virtv1.VirtualMachine{
 		ObjectMeta: metav1.ObjectMeta{Name: b.vm.name, Namespace: b.vm.namespace, Labels: labels, Annotations: merged(b.Annotations)},
@@ -44,7 +52,7 @@ func (b blueprint) build() (*virtv1.VirtualMachine, error) {
 	return vm, setClaimTemplates(vm, b.addDisks(&template.Spec))
 }
 
-// seal comes after Edit, which therefore cannot lose a mark, and whose own disks get one.
+// seal comes after Edit, which therefore cannot lose a mark, and whose own disks get one, and NICs a MAC.
 func (b blueprint) seal(vm *virtv1.VirtualMachine) error {
 	claims, err := claimTemplates(vm)
 	switch {
@@ -55,10 +63,22 @@ func (b blueprint) seal(vm *virtv1.VirtualMachine) error {
 	}
 	stamp(&vm.ObjectMeta, vm.Name, b.owner)
 	stamp(&vm.Spec.Template.ObjectMeta, vm.Name, b.owner)
+	nics := vm.Spec.Template.Spec.Domain.Devices.Interfaces
+	for i := range nics {
+		nics[i].MacAddress = cmp.Or(nics[i].MacAddress, b.mac(nics[i].Name))
+	}
 	for i := range claims {
 		stamp(&claims[i].ObjectMeta, claims[i].Name, b.owner)
 	}
 	return setClaimTemplates(vm, claims)
+}
+
+// mac is a locally administered address. Harvester would invent one only after the Secret is written.
+// It is the same on every try, so a creation that lands late still fits the Secret of a retry.
+func (b blueprint) mac(nic string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", b.owner, b.vm, nic))
+	sum[0] = sum[0]&^0x81 | 0x02 // libvirt refuses a first byte of 0xfe
+	return net.HardwareAddr(sum[:6]).String()
 }
 
 func setClaimTemplates(vm *virtv1.VirtualMachine, claims []corev1.PersistentVolumeClaim) error {
@@ -122,19 +142,16 @@ func (b blueprint) addDisks(spec *virtv1.VirtualMachineInstanceSpec) (claims []c
 }
 
 func (b blueprint) claim(i int) corev1.PersistentVolumeClaim {
+	source := b.sources[i]
 	claim := corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-disk-%d-%s", b.vm.name, i, b.suffix)},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
-			VolumeMode:  ptr.To(corev1.PersistentVolumeBlock),
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: b.Disks[i].Size}},
+			StorageClassName: &source.class, AccessModes: source.AccessModes, VolumeMode: &source.VolumeMode,
+			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: b.Disks[i].Size}},
 		},
 	}
-	if img := b.images[i]; img != nil {
-		claim.Annotations = map[string]string{imageAnnotation: refOf(img).String()}
-		claim.Spec.StorageClassName = ptr.To(img.Status.StorageClassName)
-	} else if class := b.Disks[i].StorageClass; class != "" {
-		claim.Spec.StorageClassName = &class
+	if source.image != nil {
+		claim.Annotations = map[string]string{imageAnnotation: refOf(source.image).String()}
 	}
 	return claim
 }

@@ -22,12 +22,12 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 func TestAFullSpecBuildsTheGoldenVM(t *testing.T) {
 	img := &image{ObjectMeta: metav1.ObjectMeta{Namespace: "images", Name: "image-1"}}
 	img.Status.StorageClassName = "lh-1234"
-	_, boot, err := render(cloudinit.Data{}, nil, "web")
+	_, boot, err := render(cloudinit.Data{}, nil, "web", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	zone := corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{"a"}}
-	vm, err := Config{}.newVM(t.Context(), blueprint{vm: ref{"vms", "web"}, owner: "prod/default/web", images: []*image{nil, img}, boot: boot, suffix: "abcde", Spec: Spec{
+	vm, err := Config{}.newVM(t.Context(), blueprint{vm: ref{"vms", "web"}, owner: "prod/default/web", sources: []diskSource{{nil, "fast", block(corev1.ReadWriteOnce)}, {img, "lh-1234", block(corev1.ReadWriteMany)}}, boot: boot, suffix: "abcde", Spec: Spec{
 		CPUs: 4, Memory: resource.MustParse("8Gi"),
 		Disks:    []Disk{{StorageClass: "fast", Size: resource.MustParse("100Gi")}, {Image: "images/image-1", Size: resource.MustParse("40Gi")}},
 		Networks: []string{"vlan1", "infra/storage"}, KeyPairs: []string{"admin"},

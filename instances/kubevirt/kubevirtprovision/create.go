@@ -19,21 +19,26 @@ func (p platform) create(ctx context.Context, a provision.Action) error {
 	if err != nil {
 		return err
 	}
-	data, boot, err := render(a.BootData, found.keys, a.Machine.Name)
+	_, boot, err := render(a.BootData, found.keys, a.Machine.Name, nil)
 	if err != nil {
 		return err
 	}
-	vm, err := p.newVM(ctx, blueprint{Spec: p.spec, vm: p.local(a.Machine.Name), owner: a.Machine.Owner, images: found.images, boot: boot, suffix: rand.String(5)})
+	vm, err := p.newVM(ctx, blueprint{
+		Spec: p.spec, vm: p.local(a.Machine.Name), owner: a.Machine.Owner, hostname: metadataHostname(a.BootData),
+		sources: found.disks, boot: boot, suffix: rand.String(5),
+	})
+	if err != nil {
+		return err
+	}
+	// Again, now that Edit has had its say on the NICs.
+	data, _, err := render(a.BootData, found.keys, vm.Name, macsOf(vm))
 	if err != nil {
 		return err
 	}
 	if err := p.putSecret(ctx, vm.Name, a.Machine.Owner, data); err != nil {
 		return err
 	}
-	if err = vms.put(ctx, p.Config, vm); refused(err) {
-		return problem(ReasonRefused, "%v", err)
-	}
-	return err
+	return vms.put(ctx, p.Config, vm)
 }
 
 func (c Config) newVM(ctx context.Context, b blueprint) (*virtv1.VirtualMachine, error) {
@@ -55,7 +60,7 @@ func (p platform) restoreSecret(ctx context.Context, vm *virtv1.VirtualMachine, 
 	if err != nil {
 		return err
 	}
-	data, boot, err := render(a.BootData, keys, vm.Name)
+	data, boot, err := render(a.BootData, keys, vm.Name, macsOf(vm))
 	if err != nil {
 		return err
 	}
@@ -69,9 +74,37 @@ func (p platform) restoreSecret(ctx context.Context, vm *virtv1.VirtualMachine, 
 	return p.putSecret(ctx, vm.Name, a.Machine.Owner, data)
 }
 
-// render returns the Secret's data, and the volume that delivers it.
-func render(boot cloudinit.Data, keys []string, vm string) (map[string][]byte, virtv1.VolumeSource, error) {
+// metadataHostname returns the Hostname if KubeVirt can put it in the guest's metadata.
+func metadataHostname(boot cloudinit.Data) string {
+	if validLabel(boot.Hostname) {
+		return boot.Hostname
+	}
+	return ""
+}
+
+// macsOf returns the MACs in device order, or nil unless every NIC has one.
+func macsOf(vm *virtv1.VirtualMachine) (macs []string) {
+	for _, nic := range templateOf(vm).Domain.Devices.Interfaces {
+		if nic.MacAddress == "" {
+			return nil
+		}
+		macs = append(macs, nic.MacAddress)
+	}
+	return macs
+}
+
+// render returns the Secret's data, and the volume that delivers it. The MACs tie the network to the
+// VM's NICs, whatever the guest calls them.
+func render(boot cloudinit.Data, keys []string, vm string, macs []string) (_ map[string][]byte, _ virtv1.VolumeSource, err error) {
 	boot.Additions.SSHKeys = slices.Concat(boot.Additions.SSHKeys, keys)
+	if boot.IsIgnition() && metadataHostname(boot) != "" {
+		boot.Hostname = "" // the config drive has it
+	}
+	if len(macs) > 0 {
+		if boot.Network, err = boot.Network.WithMACs(macs...); err != nil {
+			return nil, virtv1.VolumeSource{}, undeliverable(err.Error())
+		}
+	}
 	data, err := boot.KubeVirt()
 	if err != nil {
 		return nil, virtv1.VolumeSource{}, undeliverable(err.Error())

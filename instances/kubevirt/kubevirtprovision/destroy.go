@@ -2,9 +2,9 @@ package kubevirtprovision
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,26 +14,17 @@ import (
 	"github.com/providerkit/providerkit/instances/provision"
 )
 
-// destroy first marks what came with the VM, since nothing else will tell once the VM is gone.
+// destroy first marks any part that no pass has yet.
 func (p platform) destroy(ctx context.Context, vm *virtv1.VirtualMachine, owner string) error {
-	all, err := vms.list(ctx, p.Config, p.Namespace, "")
+	s, err := p.survey(ctx, vm, owner)
 	if err != nil {
 		return err
 	}
-	shared := usedBy(slices.DeleteFunc(all, func(other *virtv1.VirtualMachine) bool { return other.UID == vm.UID }))
-	var doomed []string
-	for _, part := range partsOf(vm, owner) {
-		if shared[part] {
-			continue
-		}
-		ours, err := p.take(ctx, vm, part, owner)
-		if err != nil {
-			return err
-		}
-		if ours && part.kind == pvcs.kind {
-			doomed = append(doomed, part.name)
-		}
+	shared, err := p.markParts(ctx, vm, s, owner)
+	if err != nil {
+		return err
 	}
+	doomed := slices.DeleteFunc(slices.Sorted(maps.Values(s.disks)), func(name string) bool { return shared[part{pvcs.kind, name}] })
 	if err := p.listForRemoval(ctx, vm, doomed); err != nil {
 		return err
 	}
@@ -60,68 +51,6 @@ func listsOnly(vm *virtv1.VirtualMachine, claims []string) bool {
 		}
 	}
 	return true
-}
-
-// A part is a PVC or a Secret in the VMs' namespace.
-type part struct {
-	kind kind
-	name string
-}
-
-// partsOf returns what was made with vm, and not what was attached to it later.
-func partsOf(vm *virtv1.VirtualMachine, owner string) []part {
-	var parts []part
-	spec, adopted := templateOf(vm), ownerOf(vm) == ""
-	claims, _ := claimTemplates(vm) // if they cannot be read, only PVCs that bear the mark go
-	for _, claim := range claims {
-		// Harvester's UI writes a template for an existing volume too, so one alone does not show who made the PVC.
-		builtIn := strings.HasPrefix(claim.Name, vm.Name+"-") &&
-			slices.ContainsFunc(spec.Volumes, func(v virtv1.Volume) bool { return claimOf(v) == claim.Name && !hotplugged(v) })
-		if validName(claim.Name) && (ownerOf(&claim) == owner || (adopted && builtIn)) {
-			parts = append(parts, part{pvcs.kind, claim.Name})
-		}
-	}
-	if name := secretName(vm.Name); adopted && slices.Contains(secretsOf(spec), name) {
-		parts = append(parts, part{secrets.kind, name})
-	}
-	return parts
-}
-
-func usedBy(all []*virtv1.VirtualMachine) map[part]bool {
-	used := map[part]bool{}
-	for _, vm := range all {
-		for _, v := range templateOf(vm).Volumes {
-			used[part{pvcs.kind, claimOf(v)}] = true
-		}
-		for _, name := range secretsOf(templateOf(vm)) {
-			used[part{secrets.kind, name}] = true
-		}
-	}
-	return used
-}
-
-// clockSkew allows for API servers whose clocks differ.
-const clockSkew = 10 * time.Second
-
-// take marks a part, unless it is another's, or is a PVC that was there before the VM.
-func (p platform) take(ctx context.Context, vm *virtv1.VirtualMachine, part part, owner string) (ours bool, err error) {
-	object, err := kindOf[metav1.PartialObjectMetadata]{part.kind}.get(ctx, p.Config, p.local(part.name))
-	if err != nil || object == nil {
-		return err == nil, err
-	}
-	if present := ownerOf(object); present != "" {
-		return present == owner, nil
-	}
-	if part.kind == pvcs.kind && vm.CreationTimestamp.Sub(object.CreationTimestamp.Time) > clockSkew {
-		return false, nil
-	}
-	var (
-		marks metav1.ObjectMeta
-		ch    change
-	)
-	stamp(&marks, part.name, owner)
-	ch.Metadata.Labels, ch.Metadata.Annotations = marks.Labels, marks.Annotations
-	return true, part.kind.patch(ctx, p.Config, object, ch)
 }
 
 // A leftover is an object of a machine that has no VM.

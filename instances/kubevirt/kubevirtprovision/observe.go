@@ -63,7 +63,7 @@ func (p platform) Observe(ctx context.Context, m provision.Machine) (provision.O
 		machine := translate.Join(vm, vmi)
 		v := provision.VM{Instance: p.instance(machine), Owner: ownerOf(vm), HasProviderID: id.names(vm.UID, vm.Name), Deleting: vm.DeletionTimestamp != nil}
 		if v.Owner == m.Owner || (v.Owner == "" && v.HasProviderID) {
-			found = true
+			found, v.Unclaimed = true, p.unclaimed(ctx, vm, m.Owner)
 			p.addProblems(ctx, &v, machine)
 		}
 		seen.VMs = append(seen.VMs, v)

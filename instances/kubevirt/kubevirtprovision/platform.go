@@ -28,6 +28,14 @@ func (c Config) local(name string) ref { return ref{c.Namespace, name} }
 
 // Do implements [provision.Platform].
 func (p platform) Do(ctx context.Context, a provision.Action) error {
+	err := p.do(ctx, a)
+	if refused(err) {
+		return problem(ReasonRefused, "%v", err)
+	}
+	return err
+}
+
+func (p platform) do(ctx context.Context, a provision.Action) error {
 	switch a.Step {
 	case provision.StepCreate:
 		return p.create(ctx, a)
@@ -43,6 +51,8 @@ func (p platform) Do(ctx context.Context, a provision.Action) error {
 		return p.restoreSecret(ctx, vm, a)
 	case provision.StepPowerOn:
 		return vms.patch(ctx, p.Config, vm, change{Spec: json.RawMessage(`{"running": null, "runStrategy": "Always"}`)})
+	case provision.StepClaim:
+		return p.claim(ctx, vm, a.Machine.Owner)
 	case provision.StepDestroy:
 		return p.destroy(ctx, vm, a.Machine.Owner)
 	}

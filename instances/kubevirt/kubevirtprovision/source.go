@@ -13,8 +13,14 @@ import (
 
 // sources are what a Spec's names stand for.
 type sources struct {
-	images []*image // by disk; nil for a blank one
-	keys   []string
+	disks []diskSource
+	keys  []string
+}
+
+type diskSource struct {
+	image *image // nil for a blank disk
+	class string
+	volumeKind
 }
 
 // CheckSource implements [provision.Platform].
@@ -33,8 +39,8 @@ func (p platform) resolve(ctx context.Context, m provision.Machine) (sources, er
 		errs  []error
 	)
 	for _, disk := range p.spec.Disks {
-		img, err := p.resolveDisk(ctx, disk)
-		found.images, errs = append(found.images, img), append(errs, err)
+		source, err := p.resolveDisk(ctx, disk)
+		found.disks, errs = append(found.disks, source), append(errs, err)
 	}
 	for _, name := range p.spec.Networks {
 		_, err := networks.need(ctx, p.Config, parseRef(name, p.Namespace), ReasonNetworkNotFound)
@@ -59,26 +65,29 @@ func (p platform) publicKeys(ctx context.Context) ([]string, error) {
 	return keys, errors.Join(errs...)
 }
 
-func (p platform) resolveDisk(ctx context.Context, disk Disk) (img *image, err error) {
-	class := disk.StorageClass
+func (p platform) resolveDisk(ctx context.Context, disk Disk) (source diskSource, _ error) {
+	name := disk.StorageClass
 	if disk.Image != "" {
 		wanted := parseRef(disk.Image, p.Namespace)
 		all, err := images.list(ctx, p.Config, wanted.namespace, "")
 		if err != nil {
-			return nil, err
+			return source, err
 		}
-		if img, err = chooseImage(all, wanted); err != nil {
-			return nil, err
+		if source.image, err = chooseImage(all, wanted); err != nil {
+			return source, err
 		}
-		if err := img.usableFor(disk); err != nil {
-			return nil, err
+		if err := source.image.usableFor(disk); err != nil {
+			return source, err
 		}
-		class = img.Status.StorageClassName
+		name = source.image.Status.StorageClassName
 	}
-	if class != "" {
-		_, err = classes.need(ctx, p.Config, ref{name: class}, ReasonStorageClassNotFound)
+	class, err := p.class(ctx, name)
+	if err != nil {
+		return source, err
 	}
-	return img, err
+	source.class = class.Name
+	source.volumeKind, err = p.volumeKindOf(ctx, class)
+	return source, err
 }
 
 // chooseImage prefers a name to a display name.

@@ -30,8 +30,11 @@ type Spec struct {
 	// KeyPairs have their public keys added to the boot data, for the image's default user.
 	KeyPairs []string `json:"keyPairs,omitempty"`
 
+	// Affinity is rewritten in part by Harvester: it drops a required term that has only matchFields,
+	// replaces network.harvesterhci.io keys, and refuses cpumanager.
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
-	// Labels and Annotations go on the VM and on its VMI.
+	// Labels and Annotations go on the VM and on its VMI. Harvester gives these VMs no zone or region,
+	// so a Node has one only from the annotations topology.kubernetes.io/zone and /region.
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 

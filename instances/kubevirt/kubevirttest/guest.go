@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"path"
 	"reflect"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +17,7 @@ import (
 	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/netconfig"
 )
 
 // run takes a VM's VMI as far as it can go, and returns the VM's status.
@@ -57,11 +60,14 @@ func (r round) run(ctx context.Context, vm *virtv1.VirtualMachine) (virtv1.Virtu
 func (r round) newGuest(vm *virtv1.VirtualMachine) *virtv1.VirtualMachineInstance {
 	template := vm.Spec.Template.DeepCopy()
 	vmi := &virtv1.VirtualMachineInstance{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: vm.Name, Labels: template.ObjectMeta.Labels, Annotations: Host{Zone: "zone-a", Region: "region-1"}.topology(),
+		Name: vm.Name, Labels: template.ObjectMeta.Labels, Annotations: map[string]string{},
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(vm, virtv1.VirtualMachineGroupVersionKind)},
 	}}
 	vmi.SetGroupVersionKind(virtv1.VirtualMachineInstanceGroupVersionKind)
 	maps.Copy(vmi.Annotations, template.ObjectMeta.Annotations)
+	if vmi.Labels["harvesterhci.io/creator"] == "docker-machine-driver-harvester" {
+		maps.Copy(vmi.Annotations, Host{Zone: "zone-a", Region: "region-1"}.topology())
+	}
 	vmi.Spec.Domain.Firmware = cmp.Or(vmi.Spec.Domain.Firmware, &virtv1.Firmware{})
 	vmi.Spec.Domain.Firmware.UUID = cmp.Or(vmi.Spec.Domain.Firmware.UUID, vm.UID)
 	return vmi
@@ -87,16 +93,13 @@ func (r round) boot(ctx context.Context, vmi *virtv1.VirtualMachineInstance) (vm
 	}
 	status := vmiStatus{Phase: virtv1.Running, NodeName: "host-1." + r.server.namespace}
 	config, _ := cloudinit.ParseNetwork(networkData) // a guest falls back to DHCP too
-	for i, network := range vmi.Spec.Networks {
+	for i, device := range vmi.Spec.Domain.Devices.Interfaces {
 		r.leased = r.leased.Next()
-		nic, ips := virtv1.VirtualMachineInstanceNetworkInterface{Name: network.Name}, []netip.Addr{r.leased}
-		nic.MAC = fmt.Sprintf("02:00:%02x:%02x:%02x:%02x", r.leased.As4()[0], r.leased.As4()[1], r.leased.As4()[2], r.leased.As4()[3])
-		if i < len(config.Interfaces) && len(config.Interfaces[i].Addresses) > 0 {
-			ips = nil
-			for _, prefix := range config.Interfaces[i].Addresses {
-				ips = append(ips, prefix.Addr())
-			}
+		b := r.leased.As4()
+		nic := virtv1.VirtualMachineInstanceNetworkInterface{
+			Name: device.Name, InterfaceName: fmt.Sprintf("enp%ds0", i+1), MAC: cmp.Or(device.MacAddress, fmt.Sprintf("02:00:%02x:%02x:%02x:%02x", b[0], b[1], b[2], b[3])),
 		}
+		ips := configure(&nic, config, r.leased)
 		if r.troubles[vmi.Name] != SilentAgent {
 			nic.IP, nic.IPs = texts(ips)
 		}
@@ -106,6 +109,27 @@ func (r round) boot(ctx context.Context, vmi *virtv1.VirtualMachineInstance) (vm
 		status.Conditions = []virtv1.VirtualMachineInstanceCondition{{Type: virtv1.VirtualMachineInstanceAgentConnected, Status: corev1.ConditionTrue}}
 	}
 	return status, virtv1.VirtualMachineStatusRunning, nil
+}
+
+// configure returns a NIC's addresses. As in a real guest, a network-config finds a NIC by its MAC or
+// name, never by its position, and leaves one that it does not find without an address.
+func configure(nic *virtv1.VirtualMachineInstanceNetworkInterface, config netconfig.Config, lease netip.Addr) (ips []netip.Addr) {
+	if len(config.Interfaces) == 0 {
+		return []netip.Addr{lease}
+	}
+	for _, c := range config.Interfaces {
+		named, _ := path.Match(cmp.Or(c.Match.Name, c.Name), nic.InterfaceName)
+		if c.MAC == "" && !named || c.MAC != "" && !strings.EqualFold(c.MAC, nic.MAC) {
+			continue
+		}
+		for _, prefix := range c.Addresses {
+			ips = append(ips, prefix.Addr())
+		}
+		if c.DHCP4.Enabled {
+			ips = append(ips, lease)
+		}
+	}
+	return ips
 }
 
 func unschedulable(message string) (vmiStatus, virtv1.VirtualMachinePrintableStatus, error) {
@@ -120,7 +144,7 @@ func (r round) mount(ctx context.Context, spec *virtv1.VirtualMachineInstanceSpe
 		if network.Multus == nil {
 			continue
 		}
-		if found, err := r.exists(ctx, networkResource, network.Multus.NetworkName); !found {
+		if found, err := r.find(ctx, networkResource, network.Multus.NetworkName); found == nil {
 			return nil, false, err
 		}
 	}

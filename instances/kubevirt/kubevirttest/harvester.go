@@ -25,7 +25,8 @@ import (
 // A Harvester plays Harvester's and KubeVirt's controllers in one [Server]'s namespace, and touches no
 // other. It acts only in [Harvester.Settle], or after [Harvester.Start]. It is safe for concurrent use.
 //
-// A guest reports the static addresses of its network-config, or else one from 198.18.0.0/15.
+// A guest calls its NICs enp1s0, enp2s0 and so on. Each reports the static addresses that the
+// network-config gives it by name or MAC, and for DHCP one from 198.18.0.0/15.
 type Harvester struct {
 	server *Server
 	client dynamic.Interface
@@ -56,7 +57,8 @@ var provisionerRules = []rbacv1.PolicyRule{
 	{APIGroups: []string{imageResource.Group}, Resources: []string{imageResource.Resource}, Verbs: []string{"get", "list"}},
 	{APIGroups: []string{keyPairResource.Group}, Resources: []string{keyPairResource.Resource}, Verbs: []string{"get"}},
 	{APIGroups: []string{networkResource.Group}, Resources: []string{networkResource.Resource}, Verbs: []string{"get"}},
-	{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get"}},
+	{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"storageclasses"}, Verbs: []string{"get", "list"}},
+	{APIGroups: []string{"cdi.kubevirt.io"}, Resources: []string{"storageprofiles"}, Verbs: []string{"get"}},
 }
 
 // NewHarvester adds to s the CRDs of images, key pairs and networks, and one of each for [Harvester.Spec].
@@ -84,7 +86,7 @@ func (h *Harvester) install() error {
 	h.client, err = dynamic.NewForConfigAndClient(&rest.Config{Host: s.proxy.URL, QPS: -1}, &http.Client{Transport: asAccount{s}})
 	spec := h.Spec()
 	return errors.Join(err, s.Grant(provisionerRules...),
-		h.AddImage("image-1", spec.Disks[0].Image), h.AddNetwork(spec.Networks[0]), h.AddKeyPair(spec.KeyPairs[0], publicKey))
+		h.addDefaultClass(ctx), h.AddImage("image-1", spec.Disks[0].Image), h.AddNetwork(spec.Networks[0]), h.AddKeyPair(spec.KeyPairs[0], publicKey))
 }
 
 // asAccount sends the account's present token.

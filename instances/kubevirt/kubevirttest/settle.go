@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -164,13 +165,18 @@ func (r round) advance(ctx context.Context, vm *virtv1.VirtualMachine) error {
 	return r.updateVM(vm, vm.Finalizers, status)
 }
 
-// provide makes a PVC if its image exists, and binds it if its class does.
+// provide makes a PVC if its image exists, and binds it if its class does. Only Longhorn's are ReadWriteMany.
 func (r round) provide(ctx context.Context, template corev1.PersistentVolumeClaim, trouble Trouble) (err error) {
 	pvc := r.pvcs[template.Name]
 	if pvc == nil {
 		if id := template.Annotations["harvesterhci.io/imageId"]; id != "" {
-			if found, err := r.exists(ctx, imageResource, id); !found {
+			image, err := r.find(ctx, imageResource, id)
+			if image == nil {
 				return err
+			}
+			// CDI makes such a PVC, from a DataVolume that has little of the template's metadata.
+			if backend, _, _ := unstructured.NestedString(image.Object, "spec", "backend"); backend == "cdi" {
+				template.Labels, template.Annotations = nil, map[string]string{"harvesterhci.io/imageId": id}
 			}
 		}
 		template.Namespace = r.server.namespace
@@ -182,8 +188,9 @@ func (r round) provide(ctx context.Context, template corev1.PersistentVolumeClai
 	if pvc.Status.Phase != corev1.ClaimPending || trouble == UnboundPVC {
 		return nil
 	}
-	if class := pvc.Spec.StorageClassName; class != nil {
-		if _, err := r.server.core.StorageV1().StorageClasses().Get(ctx, *class, metav1.GetOptions{}); err != nil {
+	if name := pvc.Spec.StorageClassName; name != nil {
+		class, err := r.server.core.StorageV1().StorageClasses().Get(ctx, *name, metav1.GetOptions{})
+		if err != nil || (class.Provisioner != longhorn && slices.Contains(pvc.Spec.AccessModes, corev1.ReadWriteMany)) {
 			return ignoreNotFound(err)
 		}
 	}
@@ -192,14 +199,14 @@ func (r round) provide(ctx context.Context, template corev1.PersistentVolumeClai
 	return err
 }
 
-// exists takes "namespace/name", or a bare name.
-func (r round) exists(ctx context.Context, resource schema.GroupVersionResource, id string) (bool, error) {
+// find takes "namespace/name", or a bare name. It returns nil if there is no such object.
+func (r round) find(ctx context.Context, resource schema.GroupVersionResource, id string) (*unstructured.Unstructured, error) {
 	namespace, name, ok := strings.Cut(id, "/")
 	if !ok {
 		namespace, name = r.server.namespace, id
 	}
-	_, err := r.server.dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	return err == nil, ignoreNotFound(err)
+	object, err := r.server.dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	return object, ignoreNotFound(err)
 }
 
 func ignoreNotFound(err error) error {

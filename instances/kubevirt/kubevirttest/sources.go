@@ -41,16 +41,33 @@ func (h *Harvester) RemoveImage(name string) error {
 	return h.server.objects(imageResource).Delete(ctx, name, metav1.DeleteOptions{})
 }
 
-// AddStorageClass makes a class, unless it exists. The whole API server shares it, until the Server is closed.
+// AddStorageClass makes a Longhorn class, unless it exists. The whole API server shares it, until the Server is closed.
 func (h *Harvester) AddStorageClass(name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	classes := h.server.core.StorageV1().StorageClasses()
-	_, err := classes.Create(ctx, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: "driver.longhorn.io"}, metav1.CreateOptions{})
+	_, err := classes.Create(ctx, longhornClass(name), metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	} else if err == nil {
 		h.server.deleteOnClose(classes.Delete, name)
+	}
+	return err
+}
+
+const longhorn = "driver.longhorn.io"
+
+func longhornClass(name string) *storagev1.StorageClass {
+	return &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: longhorn, Parameters: map[string]string{"migratable": "true"}}
+}
+
+// addDefaultClass makes one that every Harvester of the API server shares, and so none removes.
+func (h *Harvester) addDefaultClass(ctx context.Context) error {
+	class := longhornClass("harvester-longhorn")
+	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	_, err := h.server.core.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
 	}
 	return err
 }

@@ -60,11 +60,12 @@ var createTests = map[string]func(*rig){
 		r.equal(vmi.Spec.Volumes[1].CloudInitNoCloud.NetworkDataSecretRef == nil, true)
 	},
 	"Ignition goes unchanged on a config drive": func(r *rig) {
-		r.boot = cloudinit.Data{Format: cloudinit.Ignition, Bootstrap: []byte(`{"ignition":{"version":"3.4.0"}}`)}
+		r.boot = cloudinit.Data{Format: cloudinit.Ignition, Hostname: "node-1", Bootstrap: []byte(`{"ignition":{"version":"3.4.0"}}`)}
 		r.spec.KeyPairs = nil
 		r.up()
 		r.equal(get[corev1.Secret](r, secrets, "web-cloud-init").Data["userdata"], r.boot.Bootstrap)
 		r.equal(r.vm().Spec.Template.Spec.Volumes[1].CloudInitConfigDrive.UserDataSecretRef.Name, "web-cloud-init")
+		r.equal(r.vm().Spec.Template.Spec.Hostname, "node-1")
 	},
 	"the hook edits the VM but cannot lose the mark": func(r *rig) {
 		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error {

@@ -16,7 +16,7 @@ func TestHarvester(t *testing.T) {
 		provisiontest.Run(t, r)
 		r.wantLeft()
 	})
-	for _, tests := range []map[string]func(*rig){createTests, sourceTests, stuckTests, ownershipTests, explainTests} {
+	for _, tests := range []map[string]func(*rig){createTests, sourceTests, stuckTests, ownershipTests, partTests, platformTests, explainTests} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

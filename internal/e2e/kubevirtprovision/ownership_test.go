@@ -90,14 +90,20 @@ func (w wrappedVMs) Namespace(name string) dynamic.ResourceInterface {
 	return w.wrap(w.NamespaceableResourceInterface.Namespace(name))
 }
 
-// frozen refuses each patch, as a webhook would.
+// frozen refuses each write, as a webhook would.
 type frozen struct{ dynamic.ResourceInterface }
 
 func freeze(r dynamic.ResourceInterface) dynamic.ResourceInterface { return frozen{r} }
 
 func (frozen) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*unstructured.Unstructured, error) {
-	return nil, apierrors.NewBadRequest("admission webhook denied the request")
+	return nil, errDenied
 }
+
+func (frozen) Create(context.Context, *unstructured.Unstructured, metav1.CreateOptions, ...string) (*unstructured.Unstructured, error) {
+	return nil, errDenied
+}
+
+var errDenied = &apierrors.StatusError{ErrStatus: metav1.Status{Code: 500, Message: `admission webhook "validator.harvesterhci.io" denied the request: over quota`}}
 
 // postdated says that an object was made an hour later than it was, which no write can bring about.
 type postdated struct{ dynamic.ResourceInterface }
@@ -113,14 +119,14 @@ func (p postdated) Get(ctx context.Context, name string, opts metav1.GetOptions,
 }
 
 var ownershipTests = map[string]func(*rig){
-	"adoption writes nothing, and deletion spares lookalikes and guest volumes": func(r *rig) {
+	"adoption leaves the VM's spec alone, and deletion spares lookalikes and guest volumes": func(r *rig) {
 		r.adopt()
 		r.attach("pvc-of-a-pod", true)
 		_, err := r.AddUnmarkedVM("web-disk-0") // all its objects have web's prefix
 		r.must(err)
-		version, claim := r.vm().ResourceVersion, r.claimName(0)
+		generation, claim := r.vm().Generation, r.claimName(0)
 		r.up()
-		r.equal(r.vm().ResourceVersion, version)
+		r.equal(r.vm().Generation, generation)
 		want := slices.DeleteFunc(r.everything(), func(o string) bool {
 			_, name, _ := strings.Cut(o, " ")
 			return name == "web" || name == "web-cloud-init" || name == claim
@@ -149,8 +155,7 @@ var ownershipTests = map[string]func(*rig){
 		r.cfg.Client = withVMs{r.cfg.Client, freeze}
 		const list = `{"metadata": {"annotations": {"harvesterhci.io/removedPersistentVolumeClaims": %q}}}`
 		r.patch(vms, "web", fmt.Sprintf(list, r.claimName(0)+", theirs"))
-		_, err := r.provisioner().Delete(r.t.Context(), r.machine)
-		r.equal(err != nil && r.vm().DeletionTimestamp == nil, true)
+		r.equal(r.delete().Condition.Reason == kubevirtprovision.ReasonRefused && r.vm().DeletionTimestamp == nil, true)
 		r.patch(vms, "web", fmt.Sprintf(list, r.claimName(0)))
 		r.down()
 		r.wantLeft()
