@@ -78,6 +78,15 @@ spec:
                     cpus: {type: integer, format: int32}
                     memoryMiB: {type: integer, format: int64}
                     diskGiB: {type: integer, format: int32}
+                    storagePolicy: {type: string}
+                    dataDisks:
+                      type: array
+                      items:
+                        type: object
+                        required: [sizeGiB]
+                        properties:
+                          sizeGiB: {type: integer, format: int32, minimum: 1}
+                          provisioning: {type: string, enum: [Thin, Thick, EagerlyZeroed]}
                 harvester:
                   description: The VM to create, as kubevirtprovision.Spec.
                   type: object

@@ -66,7 +66,7 @@ func (p platform) restoreSecret(ctx context.Context, vm *virtv1.VirtualMachine, 
 	}
 	fits := func(v virtv1.Volume) bool {
 		source := bootSource(v)
-		return source != nil && (v.CloudInitConfigDrive != nil || boot.CloudInitConfigDrive == nil) && (source.NetworkDataSecretRef != nil || data["networkdata"] == nil)
+		return source != nil && (v.CloudInitConfigDrive != nil || boot.CloudInitConfigDrive == nil) && (source.NetworkDataSecretRef != nil || len(a.BootData.Network.Interfaces) == 0)
 	}
 	if !slices.ContainsFunc(templateOf(vm).Volumes, fits) {
 		return undeliverable("the VM's Secret is missing, and the boot data now has a format or a network-config that its volume would not deliver; replace the machine")

@@ -34,6 +34,13 @@ func Run(t *testing.T, rig Rig) {
 	run("a failed read concludes nothing", failedReads)
 	run("a crash at any request on the way up", crashUp)
 	run("a crash at any request on the way down", crashDown)
+	run("nothing is left whoever deletes first", eitherOrigin(deletedByAnother))
+	if disks, ok := rig.(DiskRig); ok {
+		run("a foreign disk survives", eitherOrigin(func(c *controller) { foreignDisk(c, disks) }))
+	}
+	if sight, ok := rig.(SightRig); ok {
+		run("lost sight is not absence", func(c *controller) { lostSight(c, sight) })
+	}
 	if tasks, ok := rig.(TaskRig); ok {
 		run("a running creation is awaited", func(c *controller) { runningCreate(c, tasks) })
 		run("Delete outlasts a running creation", func(c *controller) { deleteDuringCreate(c, tasks) })

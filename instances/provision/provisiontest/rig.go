@@ -6,7 +6,7 @@ import (
 )
 
 // A Rig is a simulated platform, as the conformance suite needs it. The suite's tests run one at a time,
-// each with VM names of its own. A Rig may also be a [TaskRig].
+// each with VM names of its own. A Rig may also be a [TaskRig], a [DiskRig] and a [SightRig].
 type Rig interface {
 	// NewProvisioner returns one for a spec that works. The suite calls it for every pass, so it should
 	// be cheap, and reuse a driver.
@@ -37,4 +37,21 @@ type TaskRig interface {
 	// HoldCreates keeps the creations that start from now on running, whatever Settle does, until
 	// release is called. With a failure they then fail, with that text in their cause.
 	HoldCreates() (release func(failure string))
+}
+
+// A DiskRig is a [Rig] whose VMs can be given more disks. The suite then checks that those survive.
+type DiskRig interface {
+	Rig
+
+	// AttachDisk attaches a disk of someone else's to a VM, as an operator would. The function that it
+	// returns removes the disk, and fails if it is already gone. Objects must not list it.
+	AttachDisk(vm string) (remove func() error, err error)
+}
+
+// A SightRig is a [Rig] whose account can lose its rights. The suite then checks that nothing seems gone.
+type SightRig interface {
+	Rig
+
+	// Hide takes away the provisioners' right to see a VM and the place that holds it, until restore is called.
+	Hide(vm string) (restore func(), err error)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vmware/govmomi/find"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances/provision"
@@ -13,7 +14,7 @@ import (
 )
 
 // A catalog has the names of one datacenter's objects. It takes one request, where govmomi's finder takes
-// several for each name and reads the name as a pattern.
+// several for each name. The finder is asked only about what is no name, path or ID here.
 type catalog struct {
 	tree       translate.Tree
 	datacenter translate.Datacenter
@@ -23,15 +24,32 @@ type catalog struct {
 type kind struct {
 	noun, reason string
 	types        []string
+	// unsupported are the types that a user could well name in that field, and that cannot be used.
+	unsupported []string
+	// search asks govmomi's finder.
+	search func(context.Context, *find.Finder, string) ([]ref, error)
 }
 
+const typePod = "StoragePod" // a datastore cluster
+
 var (
-	kindTemplate  = kind{"template", ReasonTemplateNotFound, []string{typeVM}}
-	kindFolder    = kind{"VM folder", ReasonFolderNotFound, []string{translate.TypeFolder}}
-	kindPool      = kind{"resource pool", ReasonResourcePoolNotFound, []string{"ResourcePool", "ComputeResource", "ClusterComputeResource"}}
-	kindDatastore = kind{"datastore", ReasonDatastoreNotFound, []string{"Datastore"}}
-	kindNetwork   = kind{"network", ReasonNetworkNotFound, []string{"Network", "DistributedVirtualPortgroup", "OpaqueNetwork"}}
+	kindTemplate = kind{"template", ReasonTemplateNotFound, []string{typeVM}, nil, listing((*find.Finder).VirtualMachineList)}
+	kindFolder   = kind{"VM folder", ReasonFolderNotFound, []string{translate.TypeFolder}, []string{typeVApp}, listing((*find.Finder).FolderList)}
+	kindPool     = kind{
+		"resource pool", ReasonResourcePoolNotFound, []string{typePool, typeVApp, "ComputeResource", "ClusterComputeResource"}, []string{"HostSystem"},
+		either(listing((*find.Finder).ResourcePoolList), listing((*find.Finder).ComputeResourceList)),
+	}
+	kindDatastore = kind{
+		"datastore", ReasonDatastoreNotFound, []string{typeDatastore, typePod}, nil,
+		either(listing((*find.Finder).DatastoreList), listing((*find.Finder).DatastoreClusterList)),
+	}
+	kindNetwork = kind{
+		"network", ReasonNetworkNotFound, []string{"Network", "DistributedVirtualPortgroup", "OpaqueNetwork"},
+		[]string{"DistributedVirtualSwitch", "VmwareDistributedVirtualSwitch"}, listing((*find.Finder).NetworkList),
+	}
 )
+
+const typePool, typeVApp, typeDatastore = "ResourcePool", "VirtualApp", "Datastore"
 
 // readCatalog reads the datacenters, their folders, and the objects of some more types.
 func (c call) readCatalog(ctx context.Context, more ...string) (catalog, error) {
@@ -44,29 +62,36 @@ func (c call) readCatalog(ctx context.Context, more ...string) (catalog, error) 
 		tops = append(tops, "hostFolder", "datastoreFolder", "networkFolder")
 	}
 	steps := []types.BaseSelectionSpec{
-		follow("children", translate.TypeFolder, "childEntity", append(tops, "children", "rootPool")...),
+		follow("children", translate.TypeFolder, "childEntity", append(tops, "children", "rootPool", "hosts")...),
+		follow("hosts", "ComputeResource", "host"),
 		follow("rootPool", "ComputeResource", "resourcePool", "pools"),
 		follow("pools", "ResourcePool", "resourcePool", "pools"),
 	}
 	for _, top := range tops {
 		steps = append(steps, follow(top, translate.TypeDatacenter, top, "children"))
 	}
-	tree, err := c.browse(ctx, c.client.ServiceContent.RootFolder, properties, steps...)
+	contents, err := c.browse(ctx, c.client.ServiceContent.RootFolder, properties, steps...)
 	if err != nil {
 		return catalog{}, err
 	}
-	cat := catalog{tree: tree}
-	cat.datacenter, err = chooseDatacenter(cat.tree, c.reader.Options().Datacenters, c.spec.Datacenter)
+	cat := catalog{tree: treeOf(contents)}
+	cat.datacenter, err = c.chooseDatacenter(cat.tree)
 	return cat, err
 }
 
+func (c call) covers(dc translate.Datacenter) bool {
+	drivers := c.reader.Options().Datacenters
+	return len(drivers) == 0 || slices.ContainsFunc(drivers, dc.Is)
+}
+
 // chooseDatacenter keeps to the driver's, since it would not find a VM in any other.
-func chooseDatacenter(tree translate.Tree, drivers []string, wanted string) (translate.Datacenter, error) {
+func (c call) chooseDatacenter(tree translate.Tree) (translate.Datacenter, error) {
 	var chosen []translate.Datacenter
 	var known []string
+	wanted := c.spec.Datacenter
 	for _, e := range tree.All(translate.TypeDatacenter) {
-		if dc, ok := tree.Datacenter(e.Ref); ok && (len(drivers) == 0 || slices.ContainsFunc(drivers, dc.Is)) {
-			if known = append(known, dc.Path); wanted == "" || wanted == dc.Name || strings.Trim(wanted, "/") == dc.Path {
+		if dc, ok := tree.Datacenter(e.Ref); ok && c.covers(dc) {
+			if known = append(known, dc.Path); wanted == "" || dc.Is(wanted) {
 				chosen = append(chosen, dc)
 			}
 		}
@@ -92,9 +117,9 @@ func (c catalog) path(r ref) (path string) {
 
 func (c catalog) vmFolderPath() string { return "/" + c.datacenter.Path + "/vm" }
 
-// all returns the datacenter's objects of a kind.
-func (c catalog) all(k kind) (refs []ref) {
-	for _, t := range k.types {
+// all returns the datacenter's objects of some types.
+func (c catalog) all(kinds []string) (refs []ref) {
+	for _, t := range kinds {
 		for _, e := range c.tree.All(t) {
 			dc, _ := c.tree.Datacenter(e.Ref)
 			if dc.Ref == c.datacenter.Ref && (t != translate.TypeFolder || strings.HasPrefix(c.path(e.Ref)+"/", c.vmFolderPath()+"/")) {
@@ -105,12 +130,13 @@ func (c catalog) all(k kind) (refs []ref) {
 	return refs
 }
 
-func (c catalog) find(k kind, name string) (ref, error) {
+// named returns the objects that have a name, the end of a path, or a managed object ID.
+func (c catalog) named(kinds []string, name string) []ref {
 	wanted := strings.TrimSuffix(name, "/")
-	return c.one(k, name, slices.DeleteFunc(c.all(k), func(r ref) bool {
+	return slices.DeleteFunc(c.all(kinds), func(r ref) bool {
 		path := c.path(r)
-		return path != wanted && !strings.HasSuffix(path, "/"+wanted)
-	}))
+		return path != wanted && !strings.HasSuffix(path, "/"+wanted) && name != r.String() && name != r.Value
+	})
 }
 
 func (c catalog) one(k kind, name string, matches []ref) (ref, error) {
@@ -120,38 +146,14 @@ func (c catalog) one(k kind, name string, matches []ref) (ref, error) {
 	case 1:
 		return matches[0], nil
 	}
-	return ref{}, problem(provision.ReasonInvalidSpec, "%s %q could be any of %s; give its path", k.noun, name, c.describe(matches))
+	return ref{}, problem(provision.ReasonInvalidSpec, "%s %q could be any of %s; give one of those IDs, or a path that only one has", k.noun, name, c.describe(matches))
 }
 
-func (c catalog) folder(name string) (ref, error) {
-	if name == "" {
-		name = c.vmFolderPath()
-	}
-	return c.find(kindFolder, name)
-}
-
-func (c catalog) pool(name string) (found ref, err error) {
-	if name != "" {
-		if found, err = c.find(kindPool, name); err != nil || found.Type == "ResourcePool" {
-			return found, err
-		}
-	}
-	roots := slices.DeleteFunc(c.all(kindPool), func(r ref) bool {
-		parent := c.tree[r].Parent
-		return r.Type != "ResourcePool" || !strings.HasSuffix(parent.Type, "ComputeResource") || (name != "" && parent != found)
-	})
-	if len(roots) > 1 {
-		return ref{}, problem(provision.ReasonInvalidSpec, "the spec must choose a resource pool, such as one of %s", c.describe(roots))
-	}
-	return c.one(kindPool, name, roots)
-}
-
+// describe gives IDs too, since NSX lets two port groups have one path.
 func (c catalog) describe(refs []ref) string {
 	names := make([]string, len(refs))
 	for i, r := range refs {
-		if names[i] = c.path(r); names[i] == "" {
-			names[i] = r.Value
-		}
+		names[i] = strings.TrimSpace(c.path(r) + " (" + translate.Key(r).String() + ")")
 	}
 	return list(names)
 }

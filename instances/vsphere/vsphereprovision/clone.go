@@ -2,6 +2,7 @@ package vsphereprovision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/vmware/govmomi/vim25/methods"
@@ -35,6 +36,10 @@ func (c call) clone(ctx context.Context, data cloudinit.Data) error {
 		}
 	}
 	mark(&spec, c.machine.Owner)
+	if err := c.place(ctx, src, &spec); err != nil {
+		return err
+	}
+	setPolicy(&spec, src)
 	ctx = context.WithValue(ctx, types.ID{}, operationID(c.machine.Owner))
 	_, err = methods.CloneVM_Task(ctx, c.client, &types.CloneVM_Task{This: src.template, Folder: src.folder, Name: c.machine.Name, Spec: spec})
 	return err
@@ -42,7 +47,7 @@ func (c call) clone(ctx context.Context, data cloudinit.Data) error {
 
 func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInfo) (types.VirtualMachineCloneSpec, error) {
 	config := &types.VirtualMachineConfigSpec{
-		NumCPUs: s.CPUs, MemoryMB: s.MemoryMiB,
+		NumCPUs: s.CPUs, MemoryMB: s.MemoryMiB, VmProfile: src.profile(),
 		// With vApp properties, cloud-init would choose its OVF datasource and ignore guestinfo.
 		VAppConfigRemoved: types.New(true),
 		// The CSI driver finds its volumes by UUID.
@@ -53,7 +58,7 @@ func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInf
 		config.NumCoresPerSocket = types.New(s.CPUs)
 	}
 	spec := types.VirtualMachineCloneSpec{Config: config, Snapshot: src.snapshot, Location: types.VirtualMachineRelocateSpec{
-		Folder: &src.folder, Pool: &src.pool, Datastore: src.datastore,
+		Folder: &src.folder, Pool: &src.pool, Datastore: src.datastore, Profile: src.profile(),
 		DiskMoveType: string(types.VirtualMachineRelocateDiskMoveOptionsMoveAllDiskBackingsAndDisallowSharing),
 	}}
 	if s.Linked {
@@ -67,6 +72,12 @@ func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInf
 	if disk != nil {
 		change(types.VirtualDeviceConfigSpecOperationEdit, disk)
 	}
+	blank, errData := s.dataDisks(src.devices)
+	for _, d := range blank {
+		config.DeviceChange = append(config.DeviceChange, &types.VirtualDeviceConfigSpec{
+			Operation: types.VirtualDeviceConfigSpecOperationAdd, FileOperation: types.VirtualDeviceConfigSpecFileOperationCreate, Device: d, Profile: src.profile(),
+		})
+	}
 	if len(backings) > 0 {
 		for _, nic := range src.devices.SelectByType((*types.VirtualEthernetCard)(nil)) {
 			change(types.VirtualDeviceConfigSpecOperationRemove, nic)
@@ -78,7 +89,7 @@ func (s Spec) cloneSpec(src source, backings []types.BaseVirtualDeviceBackingInf
 		nic.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, AllowGuestControl: true}
 		change(types.VirtualDeviceConfigSpecOperationAdd, nic)
 	}
-	return spec, err
+	return spec, errors.Join(err, errData)
 }
 
 func invalidBootData(err error) error {

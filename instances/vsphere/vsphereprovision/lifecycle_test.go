@@ -156,6 +156,12 @@ func TestOperatorsChanges(t *testing.T) {
 			m.want(provision.ReasonUnreadable, c.name)
 		}
 		neighbour.want(provision.ReasonInProgress)
+
+		// Moved, it could be anybody's; with a name of an operator's choosing, only its files tell.
+		r.wait(r.newFolder("/DC0/vm", "morgue").MoveInto(t.Context(), []types.ManagedObjectReference{r.vm(name).Reference()}))
+		m.want(provision.ReasonUnreadable, name)
+		must(t, r.RenameVM(name, "broken"))
+		m.want(provision.ReasonUnreadable, "broken")
 		stranger.want(provision.ReasonLost)
 	})
 

@@ -16,6 +16,7 @@ import (
 const (
 	ownerKey = "providerkit.v1.owner"
 	stageKey = "providerkit.v1.stage"
+	disksKey = "providerkit.v2.disks" // those that the clone made; written with the boot data
 )
 
 // The stages. A VM with none was made by another tool, and counts as started.

@@ -89,7 +89,7 @@ func (c call) add(ctx context.Context, key string, found []sighting, target ref,
 		return found, nil
 	}
 	vm, tasks, err := c.readBusyVM(ctx, target, "name", "config.uuid", "config.instanceUuid", "config.template", "config.extraConfig",
-		"runtime.connectionState", "guest.toolsRunningStatus")
+		"config.guestId", "runtime.connectionState", "guest.toolsRunningStatus", "summary.quickStats")
 	if err != nil || vm == nil {
 		return found, err
 	}
@@ -138,6 +138,8 @@ func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provis
 	out := provision.VM{
 		Instance: in, Owner: ownerOf(vm.Config, owner),
 		NeedsBootData: stage == stageCloned, New: stage == stageCloned || stage == stageConfigured,
+		// An adopted VM's boot data is not ours to change.
+		HoldsBootData: stage == stageStarted && booted(vm) && len(afterBoot(vm.Config)) > 0,
 	}
 	if state := vm.Runtime.ConnectionState; state != types.VirtualMachineConnectionStateConnected {
 		out.Problems = append(out.Problems, provision.Problem{

@@ -44,12 +44,13 @@ type platform struct {
 // A call is one use of the platform, for one machine, within one session.
 type call struct {
 	*platform
+	session *connect.Session
 	client  *vim25.Client
 	machine provision.Machine
 }
 
 func (p *platform) with(ctx context.Context, m provision.Machine, use func(call) error) error {
-	return p.reader.Conn().Do(ctx, func(s *connect.Session) error { return use(call{p, s.Client, m}) })
+	return p.reader.Conn().Do(ctx, func(s *connect.Session) error { return use(call{p, s, s.Client, m}) })
 }
 
 func (p *platform) Observe(ctx context.Context, m provision.Machine) (seen provision.Observation, err error) {
@@ -79,6 +80,8 @@ func (p *platform) Do(ctx context.Context, a provision.Action) error {
 			return c.powerOn(ctx, vm)
 		case provision.StepMarkStarted:
 			return c.configure(ctx, vm, types.VirtualMachineConfigSpec{ExtraConfig: options(map[string]string{stageKey: stageStarted})})
+		case provision.StepClearBootData:
+			return c.clearBootData(ctx, vm)
 		case provision.StepDestroy:
 			return c.destroy(ctx, vm)
 		}

@@ -45,12 +45,11 @@ func (c call) retrieve(ctx context.Context, root ref, properties []types.Propert
 }
 
 // browse is retrieve for the inventory, where an object that the account has no right to is left out.
-func (c call) browse(ctx context.Context, root ref, properties []types.PropertySpec, steps ...types.BaseSelectionSpec) (translate.Tree, error) {
+func (c call) browse(ctx context.Context, root ref, properties []types.PropertySpec, steps ...types.BaseSelectionSpec) (visible []types.ObjectContent, _ error) {
 	all, err := c.collect(ctx, root, properties, steps)
 	if err != nil {
 		return nil, err
 	}
-	tree := translate.Tree{}
 	for _, content := range all {
 		for _, missing := range content.MissingSet {
 			switch missing.Fault.Fault.(type) {
@@ -60,10 +59,18 @@ func (c call) browse(ctx context.Context, root ref, properties []types.PropertyS
 			}
 		}
 		if len(content.PropSet) > 0 {
-			tree.Add(content)
+			visible = append(visible, content)
 		}
 	}
-	return tree, nil
+	return visible, nil
+}
+
+func treeOf(contents []types.ObjectContent) translate.Tree {
+	tree := translate.Tree{}
+	for _, content := range contents {
+		tree.Add(content)
+	}
+	return tree
 }
 
 func (c call) collect(ctx context.Context, root ref, properties []types.PropertySpec, steps []types.BaseSelectionSpec) (all []types.ObjectContent, _ error) {
@@ -90,7 +97,7 @@ func follow(name, kind, path string, then ...string) *types.TraversalSpec {
 }
 
 // load decodes the objects of one type.
-func load[T mo.VirtualMachine | mo.Task](contents []types.ObjectContent, kind string) (all []T, err error) {
+func load[T mo.VirtualMachine | mo.Task | mo.Datastore](contents []types.ObjectContent, kind string) (all []T, err error) {
 	defer connect.Recover(&err)
 	for _, content := range contents {
 		if content.Obj.Type != kind {

@@ -3,10 +3,15 @@ package vsphereprovision_test
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"testing"
 
+	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/view"
+	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/provision/provisiontest"
@@ -46,9 +51,17 @@ func must(t *testing.T, err error) {
 }
 
 func TestConformance(t *testing.T) {
-	var r provisiontest.TaskRig = newRig(t, vspheretest.Options{})
+	r := newRig(t, vspheretest.Options{})
+	r.newFolder("/DC0/vm", "k8s")
+	r.spec.Folder = "k8s"
 	provisiontest.Run(t, r)
 }
+
+var (
+	_ provisiontest.TaskRig  = (*rig)(nil)
+	_ provisiontest.DiskRig  = (*rig)(nil)
+	_ provisiontest.SightRig = (*rig)(nil)
+)
 
 func (r *rig) NewProvisioner() (*provision.Provisioner, error) {
 	return vsphereprovision.New(vsphereprovision.Config{Driver: r.driver}, r.spec)
@@ -86,7 +99,56 @@ func (r *rig) Objects(name string) (refs []string, _ error) {
 
 func (r *rig) AddUnmarkedVM(name string) (string, error) {
 	node, err := r.AddVM(name, netip.MustParseAddr("192.0.2.1"))
+	if err == nil && r.spec.Folder != "" {
+		r.wait(r.folder("/DC0/vm/"+r.spec.Folder).MoveInto(r.t.Context(), []types.ManagedObjectReference{r.vm(name).Reference()}))
+	}
 	return node.ProviderID, err
+}
+
+func (r *rig) AttachDisk(vm string) (func() error, error) {
+	file := "[LocalDS_0] " + vm + "-data.vmdk"
+	r.addDisk(vm, file)
+	return func() error {
+		task, err := object.NewVirtualDiskManager(r.Client()).DeleteVirtualDisk(r.t.Context(), file, r.datacenter())
+		if err != nil {
+			return err
+		}
+		return task.Wait(r.t.Context())
+	}, nil
+}
+
+func (r *rig) Hide(vm string) (func(), error) {
+	seeing, client := r.driver, *r.Client()
+	client.RoundTripper = blinkers{client.RoundTripper, []types.ManagedObjectReference{r.vm(vm).Reference(), *r.read(vm).Parent}}
+	var err error
+	r.driver, err = vsphere.New(vsphere.Config{Client: &client})
+	return func() { r.driver = seeing }, err
+}
+
+// blinkers drops objects from replies with no error, as vCenter does for an account with no right to them.
+type blinkers struct {
+	soap.RoundTripper
+	hidden []types.ManagedObjectReference
+}
+
+func (b blinkers) RoundTrip(ctx context.Context, req, res soap.HasFault) error {
+	hidden := func(r types.ManagedObjectReference) bool {
+		return slices.ContainsFunc(b.hidden, func(h types.ManagedObjectReference) bool { return h.Value == r.Value })
+	}
+	if err := b.RoundTripper.RoundTrip(ctx, req, res); err != nil {
+		return err
+	}
+	switch reply := res.(type) {
+	case *methods.FindAllByUuidBody:
+		reply.Res.Returnval = slices.DeleteFunc(reply.Res.Returnval, hidden)
+	case *methods.FindAllByDnsNameBody:
+		reply.Res.Returnval = slices.DeleteFunc(reply.Res.Returnval, hidden)
+	case *methods.RetrievePropertiesExBody:
+		if page := reply.Res.Returnval; page != nil {
+			page.Objects = slices.DeleteFunc(page.Objects, func(c types.ObjectContent) bool { return hidden(c.Obj) })
+		}
+	}
+	return nil
 }
 
 func (r *rig) HoldCreates() func(string) { return r.HoldClones() }

@@ -2,13 +2,16 @@ package vsphereprovision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere/internal/translate"
 	"github.com/providerkit/providerkit/providerid"
 )
@@ -38,40 +41,64 @@ func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (f
 	cat, err := c.readCatalog(ctx)
 	var folder ref
 	if err == nil {
-		folder, err = cat.folder(c.spec.Folder)
+		folder, err = c.folder(ctx, cat)
 	}
+	var unresolved *provision.Problem
 	switch {
-	case isProblem(err) && key == "":
+	case err == nil:
+		found, err = c.namesake(ctx, key, found, folder)
+	case !errors.As(err, &unresolved):
+	case key == "":
 		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
 		// a BIOS UUID that no VM has makes the driver check every VM's name.
 		return c.search(ctx, instanceUUID(c.machine.Owner), found)
-	case isProblem(err):
-		return found, nil
-	case err != nil:
-		return nil, err
+	default:
+		err = nil
 	}
+	switch {
+	case err != nil || slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) || s.HasProviderID || s.Instance.ProviderID.IsZero() }):
+		return found, err
+	case key == "":
+		return c.inaccessible(ctx, key, found, cat, folder)
+	case unresolved != nil && unresolved.Reason != provision.ReasonInvalidSpec: // an ambiguous name is in sight
+		// vCenter leaves what the account may not see out of every reply, with no error.
+		return nil, problem(unresolved.Reason, "%s, so the VM may be out of sight and not gone; restore the account's rights or, if it was removed, name one that exists", unresolved.Message)
+	}
+	return c.inaccessible(ctx, key, found, cat, c.client.ServiceContent.RootFolder)
+}
+
+func (c call) namesake(ctx context.Context, key string, found []sighting, folder ref) ([]sighting, error) {
 	res, err := methods.FindChild(ctx, c.client, &types.FindChild{This: *c.client.ServiceContent.SearchIndex, Entity: folder, Name: c.machine.Name})
 	if err != nil {
 		return nil, fmt.Errorf("searching for the name %q: %w", c.machine.Name, err)
 	}
-	if res.Returnval != nil && res.Returnval.Type == typeVM {
-		if found, err = c.add(ctx, key, found, *res.Returnval, nil); err != nil {
-			return nil, err
-		}
-	}
-	if slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) || s.Instance.ProviderID.IsZero() }) {
+	if res.Returnval == nil || res.Returnval.Type != typeVM {
 		return found, nil
 	}
-	return c.renamed(ctx, key, found, folder)
+	return c.add(ctx, key, found, *res.Returnval, nil)
 }
 
-// renamed adds the folder's VMs that have lost their files, and with them the machine's name: a host calls
-// such a VM by its .vmx file, or "Unknown". The latter could be anybody's, so it stops no new machine.
-func (c call) renamed(ctx context.Context, key string, found []sighting, folder ref) ([]sighting, error) {
-	properties := []types.PropertySpec{{Type: typeVM, PathSet: translate.IdentityProperties}}
-	tree, err := c.browse(ctx, folder, properties, follow("children", translate.TypeFolder, "childEntity"))
-	for _, vm := range tree.All(typeVM) {
-		if err == nil && vm.UUID.IsZero() && (vm.NamedLike(c.machine.Name) || (key != "" && vm.Nameless())) {
+const vmxProperty = "summary.config.vmPathName"
+
+// inaccessible adds the VMs under root that have lost their files and could be the machine's. Such a VM
+// has no UUID, and its host may call it by its .vmx file, or "Unknown". The latter could be anybody's,
+// so it stops no new machine. One that an operator renamed still has the machine's name in its path.
+func (c call) inaccessible(ctx context.Context, key string, found []sighting, cat catalog, root ref) ([]sighting, error) {
+	properties := []types.PropertySpec{{Type: typeVM, PathSet: slices.Concat(translate.IdentityProperties, []string{"parent", vmxProperty})}}
+	contents, err := c.browse(ctx, root, properties, follow("vApp", "VirtualApp", "vm"),
+		follow("children", translate.TypeFolder, "childEntity", "children", "vmFolder", "vApp"), follow("vmFolder", translate.TypeDatacenter, "vmFolder", "children"))
+	tree := treeOf(contents)
+	for i := 0; i < len(contents) && err == nil; i++ {
+		vm := tree[translate.Key(contents[i].Obj)]
+		if dc, known := cat.tree.Datacenter(vm.Parent); !vm.UUID.IsZero() || (known && !c.covers(dc)) {
+			continue
+		}
+		filed := slices.ContainsFunc(contents[i].PropSet, func(p types.DynamicProperty) bool {
+			file, _ := p.Val.(string)
+			_, stem := split(file)
+			return p.Name == vmxProperty && strings.EqualFold(stem, c.machine.Name)
+		})
+		if filed || vm.NamedLike(c.machine.Name) || (key != "" && vm.Nameless()) {
 			found, err = c.add(ctx, key, found, vm.Ref, nil)
 		}
 	}

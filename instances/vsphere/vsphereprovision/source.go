@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/object"
@@ -20,6 +21,7 @@ type source struct {
 	template, folder, pool ref
 	snapshot, datastore    *ref
 	networks               []ref
+	policy                 string                   // the storage policy's ID
 	devices                object.VirtualDeviceList // of the template or, for a linked clone, its snapshot
 }
 
@@ -28,7 +30,7 @@ func (c call) resolve(ctx context.Context) (src source, _ error) {
 	if err := c.spec.validate(c.machine.Name); err != nil {
 		return src, err
 	}
-	cat, err := c.readCatalog(ctx, append(c.templateTypes(), "ComputeResource", "ResourcePool", "Datastore", "Network")...)
+	cat, err := c.readCatalog(ctx, append(c.templateTypes(), "ComputeResource", "HostSystem", typePool, typeDatastore, "Network", "DistributedVirtualSwitch")...)
 	if err != nil {
 		return src, err
 	}
@@ -37,14 +39,17 @@ func (c call) resolve(ctx context.Context) (src source, _ error) {
 		faults = append(faults, err)
 		return found
 	}
-	src.folder, src.pool = note(cat.folder(c.spec.Folder)), note(cat.pool(c.spec.ResourcePool))
+	src.folder, src.pool = note(c.folder(ctx, cat)), note(c.pool(ctx, cat))
 	if c.spec.Datastore != "" {
-		src.datastore = types.New(note(cat.find(kindDatastore, c.spec.Datastore)))
+		src.datastore = types.New(note(c.find(ctx, cat, kindDatastore, c.spec.Datastore)))
 	}
 	for _, name := range c.spec.Networks {
-		src.networks = append(src.networks, note(cat.find(kindNetwork, name)))
+		src.networks = append(src.networks, note(c.find(ctx, cat, kindNetwork, name)))
 	}
-	return src, errors.Join(faults...)
+	if err = errors.Join(faults...); err == nil && c.spec.StoragePolicy != "" {
+		err = c.applyPolicy(ctx, &src)
+	}
+	return src, err
 }
 
 // templateTypes is what findTemplate needs in its catalog. Only a bare name costs a list of every VM.
@@ -68,7 +73,7 @@ func (c call) findTemplate(ctx context.Context, cat catalog) (ref, error) {
 		return cat.one(kindTemplate, name, refs)
 	}
 	if !strings.Contains(name, "/") {
-		return cat.find(kindTemplate, name)
+		return c.find(ctx, cat, kindTemplate, name)
 	}
 	full := name
 	if !path.IsAbs(name) {
@@ -79,13 +84,16 @@ func (c call) findTemplate(ctx context.Context, cat catalog) (ref, error) {
 		return ref{}, fmt.Errorf("searching for %q: %w", full, err)
 	}
 	if res.Returnval == nil || res.Returnval.Type != typeVM {
-		return cat.one(kindTemplate, name, nil)
+		return c.find(ctx, cat, kindTemplate, name)
 	}
 	return *res.Returnval, nil
 }
 
 func (c call) readTemplate(ctx context.Context, cat catalog, src *source) (err error) {
-	if src.template, err = c.findTemplate(ctx, cat); err != nil {
+	src.template, err = c.findTemplate(ctx, cat)
+	if p := new(provision.Problem); errors.As(err, &p) && p.Reason == ReasonTemplateNotFound && c.inLibrary(ctx, c.spec.Template) {
+		return problem(provision.ReasonInvalidSpec, "%q is a content library's item, which is not supported; deploy it as a template, and name that", c.spec.Template)
+	} else if err != nil {
 		return err
 	}
 	template, err := c.readVM(ctx, src.template, "config.hardware.device", "snapshot")
@@ -106,8 +114,9 @@ func (c call) readTemplate(ctx context.Context, cat catalog, src *source) (err e
 		}
 		src.devices = devicesOf(config)
 	}
-	_, err = c.spec.grownDisk(src.devices)
-	return err
+	_, errGrown := c.spec.grownDisk(src.devices)
+	_, errData := c.spec.dataDisks(src.devices)
+	return errors.Join(errGrown, errData)
 }
 
 func (s Spec) snapshotOf(info *types.VirtualMachineSnapshotInfo) (*ref, error) {
@@ -117,24 +126,26 @@ func (s Spec) snapshotOf(info *types.VirtualMachineSnapshotInfo) (*ref, error) {
 	if s.Snapshot == "" {
 		return info.CurrentSnapshot, nil
 	}
-	switch matches := snapshotsNamed(s.Snapshot, info.RootSnapshotList); len(matches) {
+	matches := slices.DeleteFunc(snapshots("", info.RootSnapshotList), func(t types.VirtualMachineSnapshotTree) bool {
+		return t.Name != s.Snapshot && !strings.HasSuffix(t.Name, "/"+s.Snapshot) && t.Snapshot.Value != s.Snapshot
+	})
+	switch len(matches) {
 	case 0:
 		return nil, problem(ReasonSnapshotNotFound, "template %q has no snapshot %q", s.Template, s.Snapshot)
 	case 1:
-		return &matches[0], nil
-	default:
-		return nil, problem(provision.ReasonInvalidSpec, "template %q has %d snapshots named %q; rename one", s.Template, len(matches), s.Snapshot)
+		return &matches[0].Snapshot, nil
 	}
+	return nil, problem(provision.ReasonInvalidSpec, "template %q has %d snapshots named %q; give the ID of one, such as %q or %q",
+		s.Template, len(matches), s.Snapshot, matches[0].Snapshot.Value, matches[1].Snapshot.Value)
 }
 
-func snapshotsNamed(name string, trees []types.VirtualMachineSnapshotTree) (matches []ref) {
+// snapshots flattens a tree, and gives each its path for a name.
+func snapshots(parent string, trees []types.VirtualMachineSnapshotTree) (all []types.VirtualMachineSnapshotTree) {
 	for _, tree := range trees {
-		if tree.Name == name {
-			matches = append(matches, tree.Snapshot)
-		}
-		matches = append(matches, snapshotsNamed(name, tree.ChildSnapshotList)...)
+		tree.Name = parent + tree.Name
+		all = append(append(all, tree), snapshots(tree.Name+"/", tree.ChildSnapshotList)...)
 	}
-	return matches
+	return all
 }
 
 // grownDisk returns the first disk at the size that the spec asks for, or nil if it needs no change.

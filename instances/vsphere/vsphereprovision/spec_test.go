@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,11 @@ func TestTheSpecShapesTheVM(t *testing.T) {
 	}
 	m.data.Network = netconfig.Dynamic("eth0", "eth1")
 	m.data.Network.Interfaces[0] = netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.Addr{}).Interfaces[0]
+	m.ensure()
+	m.ensure()
+	if user, _ := base64.StdEncoding.DecodeString(extra(r.read("web"), "guestinfo.userdata")); string(user) != string(m.data.Bootstrap) {
+		t.Errorf("the user-data is %q", user)
+	}
 	if got := m.up().Addresses; len(got) != 1 || got[0].IP.String() != "192.0.2.10" {
 		t.Errorf("the addresses are %v", got)
 	}
@@ -57,9 +63,6 @@ func TestTheSpecShapesTheVM(t *testing.T) {
 	metadata, _ := base64.StdEncoding.DecodeString(extra(vm, "guestinfo.metadata"))
 	if first, second := strings.Index(string(metadata), nics[0].MacAddress), strings.Index(string(metadata), nics[1].MacAddress); first <= 0 || second <= first {
 		t.Errorf("the metadata does not have %s and then %s:\n%s", nics[0].MacAddress, nics[1].MacAddress, metadata)
-	}
-	if user, _ := base64.StdEncoding.DecodeString(extra(vm, "guestinfo.userdata")); string(user) != string(m.data.Bootstrap) {
-		t.Errorf("the user-data is %q", user)
 	}
 }
 
@@ -111,7 +114,7 @@ func TestWhatIsWrongIsNamedBeforeAnythingIsCreated(t *testing.T) {
 		phrases []string
 	}{
 		{func(m *machine) { m.spec.Template = "" }, invalid, []string{"no template"}},
-		{func(m *machine) { m.spec.Template = "ubu*" }, vsphereprovision.ReasonTemplateNotFound, nil},
+		{func(m *machine) { m.spec.Template = "debian[" }, vsphereprovision.ReasonTemplateNotFound, nil},
 		{func(m *machine) { m.spec.Template = "/DC0/vm/a" }, vsphereprovision.ReasonTemplateNotFound, nil},
 		{func(m *machine) { m.spec.Datacenter = "" }, invalid, []string{"DC0", "DC1"}},
 		{func(m *machine) { m.spec.Datacenter = "DC9" }, vsphereprovision.ReasonDatacenterNotFound, []string{"DC9"}},
@@ -121,6 +124,11 @@ func TestWhatIsWrongIsNamedBeforeAnythingIsCreated(t *testing.T) {
 		{func(m *machine) { m.spec.ResourcePool = "DC1_C0" }, vsphereprovision.ReasonResourcePoolNotFound, nil},
 		{func(m *machine) { m.spec.Datastore, m.spec.Networks = "ssd", []string{"dmz"} }, vsphereprovision.ReasonDatastoreNotFound, []string{"ssd", "dmz"}},
 		{func(m *machine) { m.spec.Networks = []string{"dmz"} }, vsphereprovision.ReasonNetworkNotFound, nil},
+		{func(m *machine) { m.spec.Networks = []string{"DVS0"} }, invalid, []string{"Switch, which is not supported"}},
+		{func(m *machine) { m.spec.ResourcePool = "DC0_C0_H0" }, invalid, []string{"HostSystem, which is not supported"}},
+		{func(m *machine) { m.spec.StoragePolicy = "gold" }, vsphereprovision.ReasonStoragePolicyNotFound, []string{"gold"}},
+		{func(m *machine) { m.spec.DataDisks = []vsphereprovision.DataDisk{{Provisioning: "fat"}} }, invalid, []string{"no size", "fat"}},
+		{func(m *machine) { m.spec.DataDisks = slices.Repeat([]vsphereprovision.DataDisk{{SizeGiB: 1}}, 15) }, invalid, []string{"room for 14"}},
 		{func(m *machine) { m.spec.Linked, m.spec.Template = true, "plain" }, vsphereprovision.ReasonSnapshotNotFound, nil},
 		{func(m *machine) { m.spec.Linked, m.spec.Snapshot = true, "v2" }, vsphereprovision.ReasonSnapshotNotFound, []string{"v2"}},
 		{func(m *machine) { m.spec.Linked, m.spec.DiskGiB = true, 20 }, invalid, []string{"cannot grow"}},

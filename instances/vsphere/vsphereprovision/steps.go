@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
@@ -14,15 +17,16 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/internal/guestinfo"
 )
 
 func (c call) deliver(ctx context.Context, target ref, data cloudinit.Data) error {
-	vm, err := c.readVM(ctx, target, "config.hardware.device", "config.extraConfig")
+	vm, err := c.readVM(ctx, target, "config.hardware.device", "config.extraConfig", "config.files")
 	if err != nil {
 		return err
 	}
-	if vm == nil {
-		return fmt.Errorf("%v has just been deleted", target)
+	if vm == nil || vm.Config == nil {
+		return fmt.Errorf("%v has just been deleted, or become inaccessible", target)
 	}
 	values, err := guestInfo(vm, data)
 	if err != nil {
@@ -48,8 +52,31 @@ func guestInfo(vm *mo.VirtualMachine, data cloudinit.Data) (map[string]string, e
 			values[key], values[key+".encoding"] = "", ""
 		}
 	}
-	values[stageKey] = stageConfigured
+	values[stageKey], values[disksKey] = stageConfigured, recordDisks(vm.Config)
 	return values, nil
+}
+
+// afterBoot returns the changes that leave no secret in guestinfo, which any reader of the VM can see.
+func afterBoot(config *types.VirtualMachineConfigInfo) map[string]string {
+	return guestinfo.AfterBoot(func(key string) string { return option(config, key) })
+}
+
+// booted reports whether the guest has had time to use its boot data. An address alone does not show
+// it: a first boot may restart, and Windows has an address long before cloudbase-init reads anything.
+func booted(vm *mo.VirtualMachine) bool {
+	wait := 5 * time.Minute
+	if vm.Config != nil && strings.HasPrefix(vm.Config.GuestId, "win") {
+		wait = time.Hour
+	}
+	return time.Duration(vm.Summary.QuickStats.UptimeSeconds)*time.Second >= wait
+}
+
+func (c call) clearBootData(ctx context.Context, target ref) error {
+	vm, err := c.readVM(ctx, target, "config.extraConfig")
+	if err != nil || vm == nil {
+		return err
+	}
+	return c.configure(ctx, target, types.VirtualMachineConfigSpec{ExtraConfig: options(afterBoot(vm.Config))})
 }
 
 func macsOf(devices object.VirtualDeviceList) (macs []string) {
@@ -73,13 +100,13 @@ func (c call) powerOn(ctx context.Context, vm ref) error {
 	return err
 }
 
-// destroy starts the next of three tasks: power off, detach volumes, destroy.
+// destroy starts the next task: power off, remove snapshots that hold others' disks, detach those, destroy.
 func (c call) destroy(ctx context.Context, target ref) error {
-	vm, tasks, err := c.readBusyVM(ctx, target, "name", "runtime.powerState", "config.template", "config.hardware.device")
-	if err != nil || vm == nil {
+	vm, tasks, err := c.readBusyVM(ctx, target, "name", "runtime.powerState", "snapshot",
+		"config.template", "config.hardware.device", "config.extraConfig", "config.files", "config.instanceUuid")
+	switch {
+	case err != nil || vm == nil:
 		return err
-	}
-	switch volumes := detachVolumes(devicesOf(vm.Config)); {
 	case vm.Config == nil:
 		return problem(provision.ReasonUnreadable, "vCenter does not give the disks of VM %q, which could be PersistentVolumes", vm.Name)
 	case vm.Config.Template:
@@ -88,20 +115,31 @@ func (c call) destroy(ctx context.Context, target ref) error {
 		return nil // vSphere would refuse, and the failure would be waited out
 	case vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn:
 		_, err = methods.PowerOffVM_Task(ctx, c.client, &types.PowerOffVM_Task{This: target})
-	case len(volumes) > 0:
-		err = c.configure(ctx, target, types.VirtualMachineConfigSpec{DeviceChange: volumes})
+		return err
+	}
+	own, err := c.ownDisks(ctx, vm.Config)
+	if err != nil {
+		return err
+	}
+	held, err := c.snapshotsHold(ctx, vm, own)
+	switch foreign := foreignDisks(vm.Config, own); {
+	case err != nil:
+	case held:
+		_, err = methods.RemoveAllSnapshots_Task(ctx, c.client, &types.RemoveAllSnapshots_Task{This: target})
+	case len(foreign) > 0:
+		err = c.detach(ctx, target, foreign)
 	default:
 		_, err = methods.Destroy_Task(ctx, c.client, &types.Destroy_Task{This: target})
 	}
 	return err
 }
 
-// detachVolumes spares first-class disks, which are PersistentVolumes that the VM would take with it.
-func detachVolumes(devices []types.BaseVirtualDevice) (changes []types.BaseVirtualDeviceConfigSpec) {
-	for _, device := range devices {
-		if disk, ok := device.(*types.VirtualDisk); ok && disk.VDiskId != nil && disk.VDiskId.Id != "" {
-			changes = append(changes, &types.VirtualDeviceConfigSpec{Operation: types.VirtualDeviceConfigSpecOperationRemove, Device: disk})
-		}
+func (c call) detach(ctx context.Context, vm ref, disks []disk) error {
+	var spec types.VirtualMachineConfigSpec
+	for _, d := range disks {
+		file, _, _ := d.backing()
+		logr.FromContextOrDiscard(ctx).Info("Keeping a disk that the clone is not known to have made", "vm", c.machine.Name, "file", file)
+		spec.DeviceChange = append(spec.DeviceChange, &types.VirtualDeviceConfigSpec{Operation: types.VirtualDeviceConfigSpecOperationRemove, Device: d.VirtualDisk})
 	}
-	return changes
+	return c.configure(ctx, vm, spec)
 }

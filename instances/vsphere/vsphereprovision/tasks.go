@@ -34,6 +34,7 @@ const (
 	opReconfigure
 	opPowerOn
 	opPowerOff
+	opRemoveSnapshots
 	opDestroy
 )
 
@@ -48,6 +49,8 @@ func operationOf(t mo.Task) operation {
 		return opPowerOn
 	case "VirtualMachine.powerOff":
 		return opPowerOff
+	case "VirtualMachine.removeAllSnapshots":
+		return opRemoveSnapshots
 	case "VirtualMachine.destroy":
 		return opDestroy
 	}
@@ -60,7 +63,9 @@ func isRunning(t mo.Task) bool {
 
 // lastTasks returns a VM's running tasks, and each step's last if that failed.
 func lastTasks(vm provision.VM, tasks []mo.Task) (kept []stepTask) {
-	steps := map[operation]provision.Step{opPowerOn: provision.StepPowerOn, opPowerOff: provision.StepDestroy, opDestroy: provision.StepDestroy}
+	steps := map[operation]provision.Step{
+		opPowerOn: provision.StepPowerOn, opPowerOff: provision.StepDestroy, opRemoveSnapshots: provision.StepDestroy, opDestroy: provision.StepDestroy,
+	}
 	switch {
 	case vm.NeedsBootData:
 		steps[opReconfigure] = provision.StepBootData
@@ -69,6 +74,8 @@ func lastTasks(vm provision.VM, tasks []mo.Task) (kept []stepTask) {
 	case vm.Instance.State == instances.Stopped:
 		// Volumes are detached only now. While the VM runs, such a task is another's, such as the CSI driver's.
 		steps[opReconfigure] = provision.StepDestroy
+	case vm.HoldsBootData:
+		steps[opReconfigure] = provision.StepClearBootData
 	}
 	superseded := map[provision.Step]bool{}
 	for _, t := range newestFirst(tasks) {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/vmware/govmomi/object"
+	_ "github.com/vmware/govmomi/pbm/simulator" // storage policies
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
 	"go.yaml.in/yaml/v3"
@@ -81,7 +82,8 @@ func (s *Server) RenameVM(name, to string) error {
 
 // BootGuests plays the guests of cloned VMs, which the simulator leaves silent. Each running VM that has
 // guestinfo metadata and no address gets the hostname and the static addresses in it or, if it has no such
-// address, one from 198.18.0.0/16. Call it between a controller's passes, or on a timer.
+// address, one from 198.18.0.0/16, and counts as up for ten minutes. Call it between a controller's passes,
+// or on a timer.
 func (s *Server) BootGuests() {
 	s.world.Lock()
 	defer s.world.Unlock()
@@ -104,6 +106,7 @@ func (s *Server) BootGuests() {
 			net := oneNIC(serial, ips)
 			ctx.Update(vm, []types.PropertyChange{
 				{Name: "guest.net", Val: net}, {Name: "guest.ipAddress", Val: firstIP(net)}, {Name: "guest.hostName", Val: hostname},
+				{Name: "summary.quickStats.uptimeSeconds", Val: int32(600)},
 				{Name: "guest.toolsRunningStatus", Val: string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)},
 			})
 		})

@@ -23,13 +23,15 @@ import (
 )
 
 // attach adds a disk as an operator would, with a template from which Harvester makes the PVC.
-func (r *rig) attach(claim string, hotplug bool) {
+func (r *rig) attach(claim string, hotplug bool) { r.attachTo("web", claim, hotplug) }
+
+func (r *rig) attachTo(vm, claim string, hotplug bool) {
 	r.t.Helper()
-	templates := strings.TrimSuffix(r.vm().Annotations["harvesterhci.io/volumeClaimTemplates"], "]") + fmt.Sprintf(
+	templates := strings.TrimSuffix(get[virtv1.VirtualMachine](r, vms, vm).Annotations["harvesterhci.io/volumeClaimTemplates"], "]") + fmt.Sprintf(
 		`, {"metadata": {"name": %q}, "spec": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}}]`, claim)
 	text, err := json.Marshal(templates)
 	r.must(err)
-	r.patch(vms, "web", fmt.Sprintf(`[
+	r.patch(vms, vm, fmt.Sprintf(`[
 		{"op": "add", "path": "/metadata/annotations/harvesterhci.io~1volumeClaimTemplates", "value": %s},
 		{"op": "add", "path": "/spec/template/spec/volumes/-", "value": {"name": %[2]q, "persistentVolumeClaim": {"claimName": %[2]q, "hotpluggable": %[3]t}}}]`,
 		text, claim, hotplug))

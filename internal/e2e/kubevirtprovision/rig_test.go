@@ -22,6 +22,7 @@ import (
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirtprovision"
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
 	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/instances/provision/provisiontest"
 )
 
 var (
@@ -73,6 +74,32 @@ func (r *rig) SetSource(present bool) error {
 		return r.AddImage("image-1", r.spec.Disks[0].Image)
 	}
 	return r.RemoveImage("image-1")
+}
+
+var (
+	_ provisiontest.DiskRig  = (*rig)(nil)
+	_ provisiontest.SightRig = (*rig)(nil)
+)
+
+func (r *rig) AttachDisk(vm string) (func() error, error) {
+	claim := "data-of-" + vm
+	r.attachTo(vm, claim, false)
+	return func() error {
+		if get[corev1.PersistentVolumeClaim](r, pvcs, claim).DeletionTimestamp != nil {
+			return errors.New("it is being deleted")
+		}
+		r.remove(pvcs, claim)
+		return r.Settle()
+	}, nil
+}
+
+// Hide gives the provisioners an account that has no rights.
+func (r *rig) Hide(string) (func(), error) {
+	seeing, nobody := r.cfg.Client, rest.CopyConfig(r.Admin())
+	nobody.Impersonate.UserName = "nobody"
+	var err error
+	r.cfg.Client, err = dynamic.NewForConfig(nobody)
+	return func() { r.cfg.Client = seeing }, err
 }
 
 func (r *rig) must(errs ...error) {

@@ -1,0 +1,73 @@
+package guestinfo
+
+import (
+	"encoding/base64"
+	"maps"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/providerkit/providerkit/cloudinit"
+)
+
+const kubeadm = `## template: jinja
+#cloud-config
+
+write_files:
+-   path: /etc/kubernetes/pki/ca.key
+    content: |
+      SECRET
+      bootcmd: SECRET
+bootcmd:
+- echo {{ v1.local_hostname }}
+runcmd:
+  - kubeadm init SECRET
+`
+
+var encodedLine = regexp.MustCompile(`(?m)^[A-Za-z0-9+/=]{16,}$`)
+
+func TestOnlyWhatActsAtEveryBootStays(t *testing.T) {
+	snippets := []cloudinit.Snippet{
+		{Data: []byte("#!/bin/sh\necho SECRET\n")},
+		{Data: []byte("#cloud-boothook\n#!/bin/sh\necho hook\n")},
+		{Data: []byte("#cloud-config\npassword: SECRET é\ngrowpart:\n  mode: 'off'\n")},
+	}
+	large := kubeadm + "final_message: " + strings.Repeat("SECRET ", 20_000) + "\n"
+	for name, c := range map[string]struct {
+		data cloudinit.Data
+		want []string
+	}{
+		"nothing":    {cloudinit.Data{Bootstrap: []byte("#cloud-config\nruncmd: [SECRET]\n")}, nil},
+		"a script":   {cloudinit.Data{Bootstrap: []byte("#!/bin/sh\nbootcmd: SECRET\n")}, nil},
+		"Ignition":   {cloudinit.Data{Bootstrap: []byte(`{"ignition":{"version":"3.4.0"},"x":"SECRET"}`)}, nil},
+		"jinja":      {cloudinit.Data{Bootstrap: []byte(kubeadm)}, []string{"## template: jinja\n#cloud-config\nbootcmd:\n- echo {{ v1.local_hostname }}\n"}},
+		"compressed": {cloudinit.Data{Bootstrap: []byte(large)}, []string{"- echo {{"}},
+		"multipart":  {cloudinit.Data{Bootstrap: []byte(kubeadm), Snippets: snippets}, []string{"- echo {{", "echo hook", "growpart:\n  mode: 'off'", "Merge-Type: list(append)"}},
+		"DHCP mode":  {cloudinit.Data{Bootstrap: []byte(kubeadm), DHClient: []string{"eth0"}}, []string{"dhclient", "eth0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.data.Hostname = "web"
+			info, err := c.data.GuestInfo()
+			if err != nil {
+				t.Fatal(err)
+			}
+			get, metadata := func(key string) string { return info[key] }, info["guestinfo.metadata"]
+			maps.Copy(info, AfterBoot(get))
+			text := encodedLine.ReplaceAllStringFunc(decode(info[userDataKey], "base64"), func(line string) string {
+				plain, _ := base64.StdEncoding.DecodeString(line)
+				return string(plain)
+			})
+			if strings.Contains(text, "SECRET") || (text == "") != (c.want == nil) || info[payloadKeys[0]] != "" || info["guestinfo.metadata"] != metadata {
+				t.Errorf("left %q, with the user-data:\n%s", info, text)
+			}
+			for _, want := range c.want {
+				if !strings.Contains(text, want) {
+					t.Errorf("%q is lost from:\n%s", want, text)
+				}
+			}
+			if again := AfterBoot(get); len(again) > 0 {
+				t.Errorf("a second call changes %q", again)
+			}
+		})
+	}
+}
