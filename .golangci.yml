@@ -69,6 +69,7 @@ linters:
             - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
+            - github.com/providerkit/providerkit/instances/internal/
         vsphere:
           list-mode: strict
           files: ["**/instances/vsphere/*.go", "!$test"]

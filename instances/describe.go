@@ -1,15 +1,12 @@
 package instances
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/providerkit/providerkit/netconfig"
-	"github.com/providerkit/providerkit/providerid"
 )
 
 // A Description is all that a Node takes from its VM.
@@ -27,27 +24,13 @@ type Description struct {
 // If the VM has no usable address, or n is initialising and the VM's providerID or topology cannot be
 // read, the error wraps [ErrInitializing] and the Description holds what is known.
 func (inv *Inventory) Describe(ctx context.Context, n Node) (Description, error) {
-	c := inv.caller(n)
-	if !c.hurried || !n.Initializing {
-		return inv.describeFor(ctx, n, c)
-	}
-	c.gaveUp = inv.memory.get(n).gaveUp
-	d, err := inv.describeFor(ctx, n, c)
-	var gaveUp time.Time
-	if errors.Is(err, ErrPending) {
-		gaveUp = cmp.Or(c.gaveUp, time.Now())
-	}
-	inv.memory.update(n, func(r *record) { r.gaveUp = gaveUp })
-	return d, err
-}
-
-func (inv *Inventory) describeFor(ctx context.Context, n Node, c caller) (Description, error) {
-	m, err := inv.lookup(ctx, n, c)
+	now := time.Now()
+	m, err := inv.lookup(ctx, n, now)
 	d, err := inv.describe(n, m, err)
 	if errors.Is(err, ErrInitializing) || (n.ProviderID == "" && errors.Is(err, ErrNoMatch)) {
 		// A booting VM changes by the second, so "not yet" is not cached for long.
-		m, _, err = inv.ask(ctx, n, inv.opts.within(c, inv.opts.retryAge()))
-		return inv.describe(n, m, err)
+		a, err := inv.ask(ctx, n, inv.opts.within(now, inv.opts.retryAge()))
+		return inv.describe(n, a.Match, err)
 	}
 	return d, err
 }
@@ -58,26 +41,15 @@ func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) 
 	}
 	info := &inv.endpoint(m.Driver).info
 	if m.Evidence == ByName {
-		if err := checkNamesake(info, n, m, inv.opts.Nodes()); err != nil {
-			return Description{}, err
+		if owner := inv.owner(info, n, m); owner != "" {
+			return Description{}, fmt.Errorf("%w: %s already runs the Ready Node %q", ErrInconclusive, m, owner)
 		}
 	}
-	return describe(info, n, m)
-}
-
-// checkNamesake refuses a VM that has only its name to go by and runs another Node's kubelet.
-func checkNamesake(info *Info, n Node, m Match, nodes []Node) error {
-	keys := info.keys(&m.Instance)
-	for _, other := range nodes {
-		id, _ := providerid.Parse(other.ProviderID)
-		if other.Name == n.Name || !other.Ready || id.Scheme() != info.Scheme {
-			continue
-		}
-		if key, err := info.Key(id); err == nil && slices.Contains(keys, key) {
-			return fmt.Errorf("%w: %s already runs the Ready Node %q", ErrInconclusive, m, other.Name)
-		}
+	d, err := describe(info, n, m)
+	if err == nil && n.ProviderID == "" {
+		inv.owners.claim(info, m)
 	}
-	return nil
+	return d, err
 }
 
 func describe(info *Info, n Node, m Match) (Description, error) {

@@ -12,8 +12,8 @@
 //   - unknown: any other error. An outage, a bad login and a miss by name are all unknown.
 //
 // One proof is still not enough to delete a Node. [Inventory.Gone] wants two, some seconds apart,
-// and a witness: another Node's VM that the platform does find. That tells a deleted VM from an
-// account that has lost sight of it.
+// and a witness that the account can still see where the VM last was: another Node's VM there, or
+// the platform's own word. Proofs are made in rounds, which all the waiting Nodes share.
 //
 // Package ccm turns an Inventory into a cloud-controller-manager, and package instancestest has a
 // fake driver and the conformance suite for a new one.

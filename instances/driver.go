@@ -12,7 +12,7 @@ import (
 //
 // A Driver caches no VM, does no matching, and needs no timeout or retry of its own. Its methods are
 // called concurrently, and must return once their context is done. It may also implement [Counter],
-// [Closer] and [Reporter]. The repository's examples/acme is a whole one.
+// [Scanner], [Witness], [Closer] and [Reporter]. The repository's examples/acme is a whole one.
 type Driver interface {
 	// Info describes the driver. It does no I/O, and always gives the same answer.
 	Info() Info
@@ -35,7 +35,10 @@ type Query struct {
 	Key        string          // from the Node's providerID, by [Info.Key]; "" if it has none
 	SystemUUID providerid.UUID // zero if unknown
 	Name       string          // the Node's name, or what [Info.NodeName] made of it
-	Ref        string          // where this driver last found the VM; "" if it has not
+
+	// Ref, LastName and API are the Ref, Name and API of the VM when this driver last found it,
+	// in this process or an earlier one. They are "" if it never has.
+	Ref, LastName, API string
 }
 
 // Info is what the [Inventory] needs to know of a driver. Name and Scheme are required.
@@ -63,6 +66,13 @@ type Info struct {
 	// AlwaysList declares that List is one consistent read, as good a proof as Find and no dearer.
 	// The Inventory then never calls Find. Do not set it if the platform pages by offset.
 	AlwaysList bool
+	// OneScope declares that all the driver's VMs are in one scope. Any of them is then a witness
+	// for a Node whose own VM was never seen. A driver that leaves Scope empty need not set it.
+	OneScope bool
+	// Parallel is how many searches run at once, for lookups and again for proofs. More finish a
+	// scale-down sooner. Lower it if the driver paces its requests, or searches time out in its queue.
+	// The default is 8.
+	Parallel int
 
 	// Addresses is the policy for the Nodes' addresses.
 	Addresses netconfig.Policy
@@ -88,6 +98,25 @@ const (
 // With it, a modest cluster in a very large platform is read directly instead of in bulk.
 type Counter interface {
 	Count(ctx context.Context) (int, error)
+}
+
+// A Scanner is a [Driver] whose Find reads the whole platform before it can say that there is no VM.
+// With it, many gone Nodes share that read.
+type Scanner interface {
+	// Scan does afresh what that many searches can share, and returns the Find for them.
+	// That is called concurrently, and dropped when the round ends.
+	Scan(ctx context.Context, searches int) (FindFunc, error)
+}
+
+// A FindFunc keeps the contract of [Driver.Find].
+type FindFunc func(context.Context, Query) ([]Instance, error)
+
+// A Witness is a [Driver] whose platform can show that a miss is not for lack of permission.
+// Without it, the last Node of a scope is held when its VM goes.
+type Witness interface {
+	// Sees is called just after Find has missed. It reports whether the account would have seen
+	// a VM that was still at last, which is zero if the Node's VM was never seen.
+	Sees(ctx context.Context, last Place) (bool, error)
 }
 
 // A Closer is a [Driver] that holds sessions. [Inventory.Close] closes it.

@@ -6,34 +6,38 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 )
 
-// An endpoint runs, shares and caches the reads of one driver.
+// latestLife is how long an answer is kept, to stand in for a read that is slow.
+const latestLife = time.Hour
+
+// An endpoint runs, shares and caches the reads of one driver. Nothing else calls the driver.
 type endpoint struct {
-	driver Driver
-	info   Info
-	opts   *Options
+	driver   Driver
+	info     Info
+	opts     *Options
+	patience time.Duration
 
 	life    context.Context // ends on close
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+	slots   chan struct{} // for the searches that callers begin
 
 	mu      sync.Mutex
 	running map[readKey]*read
-	cached  map[readKey]*read // the last success of each key
-	took    map[method]time.Duration
-	size    int
-	sized   time.Time
+	urgent  []*read           // those of them that are, oldest first
+	cached  map[readKey]*read // the last success of each List, Find and Count
 	breaker breaker
 	pruned  time.Time
 }
 
-func newEndpoint(d Driver, info Info, opts *Options) *endpoint {
+func newEndpoint(d Driver, info Info, opts *Options, patience time.Duration) *endpoint {
 	e := &endpoint{
-		driver: d, info: info, opts: opts,
-		running: map[readKey]*read{}, cached: map[readKey]*read{}, took: map[method]time.Duration{},
+		driver: d, info: info, opts: opts, patience: patience, slots: make(chan struct{}, info.Parallel),
+		running: map[readKey]*read{}, cached: map[readKey]*read{},
 		breaker: breaker{base: opts.Backoff, byKey: map[readKey]failure{}},
 	}
 	e.life, e.stop = context.WithCancel(context.Background())
@@ -50,38 +54,43 @@ func (e *endpoint) usable(n Node, d demand) *read {
 func (e *endpoint) usableLocked(n Node, d demand) *read {
 	for _, reads := range []map[readKey]*read{e.cached, e.running} {
 		list, find := reads[readKey{method: methodList}], reads[findKey(n)]
-		listServes, findServes := list.serves(&e.info, n, d), find.serves(&e.info, n, d)
-		if findServes && (!listServes || !find.began.Before(list.began)) {
+		switch listServes := list.serves(&e.info, n, d); {
+		case find.serves(&e.info, n, d) && (!listServes || !find.asOf.Before(list.asOf)):
 			return find
-		}
-		if listServes {
+		case listServes:
 			return list
+		case d.peek:
+			return nil
 		}
 	}
 	return nil
 }
 
-func (e *endpoint) knownSize() (int, bool) {
+func (e *endpoint) failure(key readKey) failure {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.size, !e.sized.IsZero() && time.Since(e.sized) < sizeMaxAge
+	return e.breaker.byKey[key]
 }
 
-// canCount reports whether a count is worth trying. If the last one hung, so would a listing.
-func (e *endpoint) canCount() bool {
+// yield lets the lookups that callers have begun go before a round's next read.
+func (e *endpoint) yield() {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	_, counter := e.driver.(Counter)
-	last := e.breaker.byKey[readKey{method: methodCount}]
-	return counter && (!last.recent(time.Now()) || errors.Is(last.err, context.DeadlineExceeded))
+	urgent := slices.Clone(e.urgent)
+	e.mu.Unlock()
+	for _, r := range urgent {
+		<-r.done
+	}
 }
 
-// listingIsBroken reports whether listings keep failing, so that between tries searches must do.
-func (e *endpoint) listingIsBroken() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	last := e.breaker.byKey[readKey{method: methodList}]
-	return last.count >= 3 && time.Now().Before(last.until)
+// do makes one read for a round, and returns it finished.
+func (e *endpoint) do(ctx context.Context, key readKey, call func(context.Context) outcome) *read {
+	e.yield()
+	r, err := e.start(ctx, &read{key: key, call: call}, Node{}, demand{})
+	if err != nil {
+		return &read{outcome: outcome{err: err}}
+	}
+	<-r.done
+	return r
 }
 
 // start begins r in the background. It returns instead a read of that key that is under way, or one
@@ -99,21 +108,24 @@ func (e *endpoint) start(ctx context.Context, r *read, n Node, d demand) (*read,
 	if err := e.breaker.check(r.key, now); err != nil {
 		return nil, err
 	}
-	r.busySince = now
-	for _, other := range e.running {
-		if other.retry {
-			continue
-		}
-		// Behind a read that hangs, each further Node would wait its turn in vain.
-		if !now.Before(other.began.Add(other.wait)) {
-			return nil, pending(other, now)
-		}
-		r.busySince = earlier(r.busySince, other.began)
+	if now.Sub(e.pruned) > recordLife {
+		e.pruned = now
+		maps.DeleteFunc(e.cached, func(_ readKey, r *read) bool { return now.Sub(r.ended) > max(latestLife, e.opts.MaxAge) })
+		e.breaker.prune(now)
 	}
-	e.prune(now)
 
-	r.began, r.done = now, make(chan struct{})
-	r.wait, r.retry = e.waitFor(r.key, now), e.breaker.byKey[r.key].recent(now)
+	last := e.breaker.byKey[r.key]
+	r.task, r.asOf = newTask(string(r.key.method), now, e.patience), cmp.Or(r.asOf, now)
+	switch {
+	case last.slow && last.recent(now):
+		r.worth = now
+	case len(e.urgent) > 0:
+		// Behind a read that hangs, each further Node would wait its turn in vain.
+		r.worth = e.urgent[0].began.Add(e.patience)
+	}
+	if r.urgent = !d.until.IsZero() && !last.recent(now); r.urgent {
+		e.urgent = append(e.urgent, r)
+	}
 	e.running[r.key] = r
 	// The read outlives its first caller, and keeps only that context's logger.
 	e.workers.Go(func() { e.run(context.WithoutCancel(ctx), r) })
@@ -121,61 +133,69 @@ func (e *endpoint) start(ctx context.Context, r *read, n Node, d demand) (*read,
 }
 
 func (e *endpoint) run(ctx context.Context, r *read) {
+	if r.urgent && r.key.method == methodFind {
+		e.slots <- struct{}{}
+		defer func() { <-e.slots }()
+	}
+	e.mu.Lock()
+	// The endpoint may have failed, or been closed, while r was queued.
+	o := outcome{err: cmp.Or(e.life.Err(), e.breaker.check(r.key, time.Now()))}
+	e.mu.Unlock()
+	called, began := o.err == nil, time.Now()
+	if called {
+		o = e.call(ctx, r)
+		if e.opts.OnRead != nil {
+			e.opts.OnRead(ReadEvent{Driver: e.info.Name, Method: r.name, Duration: time.Since(began), Err: o.err})
+		}
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	defer close(r.done)
+	delete(e.running, r.key)
+	e.urgent = slices.DeleteFunc(e.urgent, func(other *read) bool { return other == r })
+	r.outcome, r.ended, r.call = o, time.Now(), nil
+	switch {
+	case o.err == nil:
+		if e.breaker.succeeded(r.key); r.key.method != methodScan && r.key.method != methodSees {
+			e.cached[r.key] = r
+		}
+	case called:
+		r.err = driverError{o.err}
+		slow := r.ended.Sub(began) >= e.opts.Wait || errors.Is(o.err, context.DeadlineExceeded)
+		e.breaker.failed(r.key, failure{err: r.err, slow: slow}, r.ended)
+	}
+}
+
+func (e *endpoint) call(ctx context.Context, r *read) (o outcome) {
 	timeout := e.opts.Timeout
-	if r.key.method == methodList {
-		timeout = e.opts.listTimeout()
+	if r.key.method == methodList || r.key.method == methodScan {
+		timeout *= 4
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
 
 	// In a goroutine of its own, so that a driver that ignores its context cannot block the key.
-	result := make(chan outcome, 1)
-	e.workers.Go(func() { result <- r.call(ctx, e.driver, &e.info) })
-	var o outcome
+	result, call := make(chan outcome, 1), r.call
+	e.workers.Go(func() {
+		defer func() {
+			// An SDK that trips over a reply must not take the controller down.
+			if p := recover(); p != nil {
+				result <- outcome{err: fmt.Errorf("the driver panicked in %s: %v", r.name, p)}
+			}
+		}()
+		result <- call(ctx)
+	})
 	select {
 	case o = <-result:
 	case <-ctx.Done():
 	}
 	// A driver that was cut short may have returned what it had so far.
 	if ctx.Err() != nil {
-		o = outcome{err: fmt.Errorf("%s got no answer within %v: %w", r.key.method, timeout, ctx.Err())}
+		return outcome{err: fmt.Errorf("%s got no answer within %v: %w", r.name, timeout, ctx.Err())}
 	}
-	if e.opts.OnRead != nil {
-		e.opts.OnRead(ReadEvent{Driver: e.info.Name, Method: string(r.key.method), Duration: time.Since(r.began), Err: o.err})
-	}
-	e.finish(r, o)
-}
-
-func (e *endpoint) finish(r *read, o outcome) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	defer close(r.done)
-	now := time.Now()
-	delete(e.running, r.key)
-	if o.err != nil {
-		r.err = driverError{o.err}
-		slow := now.Sub(r.began) >= e.opts.Wait || errors.Is(o.err, context.DeadlineExceeded)
-		e.breaker.failed(r.key, failure{err: r.err, slow: slow}, now)
-		return
-	}
-	r.vms, r.ended = o.vms, now
-	e.breaker.succeeded(r.key)
-	e.cached[r.key], e.took[r.key.method] = r, now.Sub(r.began)
-	if r.key.method != methodFind {
-		e.size, e.sized = o.size, now
-	}
-}
-
-// prune drops what is too old to answer anything.
-func (e *endpoint) prune(now time.Time) {
-	age := max(e.opts.MaxAge, roundLife)
-	if now.Sub(e.pruned) < age {
-		return
-	}
-	e.pruned = now
-	maps.DeleteFunc(e.cached, func(_ readKey, r *read) bool { return now.Sub(r.ended) > age })
-	e.breaker.prune(now)
+	return o
 }
 
 func (e *endpoint) close(ctx context.Context) error {
@@ -184,17 +204,12 @@ func (e *endpoint) close(ctx context.Context) error {
 	clear(e.cached)
 	e.mu.Unlock()
 
-	idle := make(chan struct{})
+	idle := task{done: make(chan struct{})}
 	go func() {
 		e.workers.Wait()
-		close(idle)
+		close(idle.done)
 	}()
-	var err error
-	select {
-	case <-idle:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
+	err := idle.await(ctx, time.Time{})
 	if c, ok := e.driver.(Closer); ok {
 		err = errors.Join(err, c.Close(ctx))
 	}

@@ -57,7 +57,7 @@ const (
 	HoldNewNode          HoldReason = "NodeTooNew"          // until it is Options.MinNodeAge old
 	HoldConfirming       HoldReason = "ConfirmingAbsence"   // until the second proof
 	HoldReadyNodeMissing HoldReason = "ReadyNodeMissing"    // while the platform cannot find a Ready Node either
-	HoldNoWitness        HoldReason = "NoWitness"           // for Options.UnwitnessedDelay
+	HoldNoWitness        HoldReason = "NoWitness"           // until there is one, or the Node is deleted by hand
 	HoldUnclaimed        HoldReason = "Unclaimed"           // for Options.DeleteUnclaimedAfter
 )
 

@@ -24,6 +24,11 @@ type Instance struct {
 	Ref string
 	// Scope is the datacenter, workspace or namespace that holds the VM.
 	Scope string
+	// Folder is the part of the scope from which the VM takes its permissions, for [Witness.Sees].
+	Folder string
+	// API names the API that showed the VM, if the platform has several that can disagree.
+	// Only a VM that the same one shows is its witness.
+	API string
 	// ClonedFrom is the Ref of the VM that this one was copied from, if the platform records it.
 	ClonedFrom string
 

@@ -1,13 +1,14 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/providerkit/providerkit/instances/internal/judge"
 	"github.com/providerkit/providerkit/providerid"
 )
 
@@ -17,7 +18,11 @@ type Inventory struct {
 	opts      Options
 	endpoints []*endpoint
 	router    providerid.Router[*endpoint]
+	rules     judge.Rules
+	patience  time.Duration // how long one read or round keeps callers waiting, in all
 	memory    memory
+	loops     map[string]*loop // guarded by memory.mu
+	owners    owners
 }
 
 // NewInventory returns an Inventory over drivers. It does no I/O.
@@ -29,7 +34,14 @@ func NewInventory(drivers []Driver, opts Options) (*Inventory, error) {
 	if len(drivers) == 0 {
 		return nil, errors.New("an Inventory needs at least one driver")
 	}
-	inv := &Inventory{opts: opts}
+	inv := &Inventory{
+		opts: opts, patience: opts.Wait, memory: memory{records: map[nodeKey]record{}}, loops: map[string]*loop{},
+		rules: judge.Rules{ProofInterval: opts.ProofInterval, UnwitnessedDelay: opts.UnwitnessedDelay, UnclaimedDelay: opts.DeleteUnclaimedAfter},
+	}
+	if len(drivers) == 1 {
+		// No other endpoint's Nodes are queued behind, and upstream retries only ten Nodes a second.
+		inv.patience = max(opts.Wait, opts.Timeout)
+	}
 	for i, d := range drivers {
 		if d == nil {
 			return nil, fmt.Errorf("driver %d is nil", i)
@@ -41,7 +53,7 @@ func NewInventory(drivers []Driver, opts Options) (*Inventory, error) {
 		if inv.endpoint(info.Name) != nil {
 			return nil, fmt.Errorf("two drivers are named %q; is an endpoint listed twice?", info.Name)
 		}
-		e := newEndpoint(d, info, &inv.opts)
+		e := newEndpoint(d, info, &inv.opts, inv.patience)
 		inv.endpoints = append(inv.endpoints, e)
 		inv.router.Add(e, info.Scheme)
 	}
@@ -73,78 +85,89 @@ func (inv *Inventory) Close(ctx context.Context) error {
 // The error is [ErrAbsent] if this very call proved that there is none, [ErrNotManaged] for a
 // foreign Node, and wraps [providerid.ErrMalformed] for a broken ID. Any other error means unknown.
 func (inv *Inventory) Lookup(ctx context.Context, n Node) (Match, error) {
-	return inv.lookup(ctx, n, inv.caller(n))
+	return inv.lookup(ctx, n, time.Now())
 }
 
-func (inv *Inventory) lookup(ctx context.Context, n Node, c caller) (Match, error) {
-	m, _, err := inv.ask(ctx, n, inv.opts.within(c, inv.opts.maxAge(n)))
+func (inv *Inventory) lookup(ctx context.Context, n Node, now time.Time) (Match, error) {
+	d := inv.opts.within(now, inv.opts.maxAge(n))
+	d.orLatest = true
+	a, err := inv.ask(ctx, n, d)
 	if n.ProviderID == "" || !errors.Is(err, ErrNoMatch) {
-		return m, err
+		return a.Match, err
 	}
-	// A listing can be older than the VM, or skip it between pages.
-	direct := inv.opts.within(c, inv.opts.retryAge())
-	direct.proof = true
-	m, began, err := inv.ask(ctx, n, direct)
-	if errors.Is(err, ErrNoMatch) && !began.Before(c.asked) {
+	// A listing can be older than the VM, or skip it between pages. The rounds see to those that they have taken up.
+	if r := inv.memory.get(n); !a.proof && !n.Ready && (r.round != nil || inv.rules.Plan(r.judged, subject(n), now).Next != judge.Look) {
+		return Match{}, err
+	}
+	d = inv.opts.within(now, inv.opts.retryAge())
+	d.proof = true
+	if a, err = inv.ask(ctx, n, d); errors.Is(err, ErrNoMatch) && !a.began.Before(now) {
 		err = ErrAbsent
 	}
-	return m, err
+	return a.Match, err
 }
 
-// A demand says which reads may answer a question.
-type demand struct {
-	caller
-	notBefore time.Time // no read that began earlier
-	orEnded   time.Time // if set: unless it ended later than this
-	proof     bool      // no read that could have skipped a VM
+// An answer is what the reads of one or more endpoints show of a Node.
+type answer struct {
+	Match
+	began, ended time.Time // of the first of them, and of the last
+	proof        bool      // none could have skipped a VM
 }
 
-// within demands a read of at most that age. One that took longer would be stale on arrival, and be
-// repeated for each Node, so it serves for a while after its end.
-func (o *Options) within(c caller, age time.Duration) demand {
-	return demand{caller: c, notBefore: c.asked.Add(-age), orEnded: c.asked.Add(-min(age, o.MaxAge/4))}
-}
-
-// ask puts one question to every endpoint that could hold the VM of n, and remembers the outcome.
-// It also returns when the oldest of the reads began.
-func (inv *Inventory) ask(ctx context.Context, n Node, d demand) (Match, time.Time, error) {
+// ask puts one question to every endpoint that serves n, and remembers the outcome.
+func (inv *Inventory) ask(ctx context.Context, n Node, d demand) (answer, error) {
 	targets, err := inv.route(n)
 	if err != nil {
-		return Match{}, time.Time{}, err
+		return answer{}, err
 	}
-	inv.memory.prune(d.asked, inv.opts.Nodes)
-	replies, began := inv.gather(ctx, n, targets, d)
-
+	inv.memory.prune(time.Now(), inv.opts.Nodes)
+	a, err := inv.gather(ctx, n, targets, d)
 	// A driver may have learned its scopes only from that read.
 	if _, err := inv.route(n); err != nil {
-		return Match{}, time.Time{}, err
+		return answer{}, err
 	}
-	m, err := decide(n, replies)
-	switch {
-	case err == nil:
-		inv.memory.found(n, m, began)
-	case d.proof && errors.Is(err, ErrNoMatch):
-		inv.memory.update(n, func(r *record) { r.missing = true })
-	}
-	return m, began, err
+	inv.note(n, a, err)
+	return a, err
 }
 
-// gather gets the replies of one or more targets at once, and says when the oldest of their reads began.
-func (inv *Inventory) gather(ctx context.Context, n Node, targets []target, d demand) ([]reply, time.Time) {
+func (inv *Inventory) note(n Node, a answer, err error) {
+	if err == nil {
+		inv.found(n, a)
+	} else if a.proof && errors.Is(err, ErrNoMatch) {
+		inv.memory.update(n, func(r *record) { r.missing = true })
+	}
+}
+
+// gather reads the targets at once, and matches.
+func (inv *Inventory) gather(ctx context.Context, n Node, targets []target, d demand) (a answer, err error) {
 	last := inv.memory.get(n).place
-	replies, began := make([]reply, len(targets)), make([]time.Time, len(targets))
-	answer := func(i int) {
+	replies, reads := make([]reply, len(targets)), make([]*read, len(targets))
+	one := func(i int) {
 		t := targets[i]
-		if t.info.Name == last.driver {
-			t.query.Ref = last.ref
+		if t.info.Name == last.Driver {
+			t.query.Ref, t.query.LastName, t.query.API = last.Ref, last.Name, last.API
 		}
-		replies[i], began[i] = inv.answer(ctx, t, n, d)
+		r, err := inv.read(ctx, t, n, d)
+		if err != nil {
+			replies[i] = reply{info: &t.info, err: fmt.Errorf("%s: %w", t.info.Name, err)}
+			return
+		}
+		replies[i], reads[i] = reply{info: &t.info, query: t.query, candidates: r.vms.candidates(t.query)}, r
 	}
 	var wg sync.WaitGroup
 	for i := 1; i < len(targets); i++ {
-		wg.Go(func() { answer(i) })
+		wg.Go(func() { one(i) })
 	}
-	answer(0)
+	one(0)
 	wg.Wait()
-	return replies, slices.MinFunc(began, time.Time.Compare)
+
+	a.proof = true
+	for i, r := range reads {
+		if r != nil {
+			a.began, a.ended = earlier(cmp.Or(a.began, r.asOf), r.asOf), later(a.ended, r.ended)
+			a.proof = a.proof && r.serves(&targets[i].info, n, demand{proof: true})
+		}
+	}
+	a.Match, err = decide(n, replies)
+	return a, err
 }

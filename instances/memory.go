@@ -4,6 +4,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/providerkit/providerkit/instances/internal/judge"
 )
 
 // recordLife is how long a Node that has left the cluster is remembered.
@@ -17,29 +19,27 @@ type memory struct {
 }
 
 type record struct {
-	place     place     // where the VM was last found
-	seen      time.Time // when the read that found it began
-	sightings int       // how often it has been found
-	missing   bool      // the last direct search did not find it
-	streak    streak    // the proofs of absence since then
-	gaveUp    time.Time // since when Describe has kept running out of time
-	touched   time.Time
+	place   Place
+	missing bool // the last direct search did not find the VM
+	judged  judge.Memory
+	cause   error  // what the last round failed with, doubted or was held by
+	round   *round // the one that it is in or waits for
+	touched time.Time
 }
-
-type place struct{ driver, scope, ref string }
 
 func (m *memory) get(n Node) record {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.records[n.key()]
+	r := m.records[n.key()]
+	m.mu.Unlock()
+	if r.place.Driver == "" {
+		r.place = annotatedPlace(n)
+	}
+	return r
 }
 
 func (m *memory) update(n Node, change func(*record)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.records == nil {
-		m.records = map[nodeKey]record{}
-	}
 	r := m.records[n.key()]
 	change(&r)
 	r.touched = time.Now()
@@ -47,15 +47,17 @@ func (m *memory) update(n Node, change func(*record)) {
 }
 
 // found records where the VM of n is, under the providerID that n is about to get as well.
-func (m *memory) found(n Node, match Match, seen time.Time) {
-	in := match.Instance
+func (inv *Inventory) found(n Node, a answer) {
 	remember := func(r *record) {
-		*r = record{place: place{match.Driver, in.Scope, in.Ref}, seen: seen, sightings: r.sightings + 1, gaveUp: r.gaveUp}
+		*r = record{place: r.place, judged: inv.rules.Observe(r.judged, subject(n), judge.Observation{Result: judge.Found, Ended: a.ended})}
+		if !a.Instance.ProviderID.IsZero() {
+			r.place = a.place()
+		}
 	}
-	m.update(n, remember)
+	inv.memory.update(n, remember)
 	if n.ProviderID == "" {
-		n.ProviderID = in.ProviderID.String()
-		m.update(n, remember)
+		n.ProviderID = a.Instance.ProviderID.String()
+		inv.memory.update(n, remember)
 	}
 }
 
@@ -69,7 +71,6 @@ func (m *memory) prune(now time.Time, nodes func() []Node) {
 	if !due {
 		return
 	}
-
 	present := map[nodeKey]bool{}
 	for _, n := range nodes() {
 		present[n.key()] = true

@@ -13,7 +13,7 @@ const Never time.Duration = math.MaxInt64
 // Options tunes an [Inventory]. The zero value works, and a zero field takes its default.
 type Options struct {
 	// Nodes returns the cluster's Nodes from a local cache. It lets the Inventory read in bulk
-	// and find witnesses; without it, every read is direct and no miss has a witness.
+	// and find witnesses; without it, every read is direct and only a [Witness] lets a Node go.
 	// It is called often, so it should be cheap. The Inventory never modifies the result.
 	Nodes func() []Node
 	// Select narrows the Nodes that a driver serves. If nil, it serves all.
@@ -24,12 +24,11 @@ type Options struct {
 
 	// MaxAge is the age of the oldest answer given: 60 s. For a Node that is not Ready it is a
 	// quarter of that, and while a VM is missing or has no address yet, a twentieth.
-	// A read too slow for that still serves for up to a quarter of MaxAge after it ends.
+	// Where a read outlasts Wait, the caller gets the answer of the one before, if that succeeded.
 	MaxAge time.Duration
-	// Wait is how long a caller waits for a read before it gets [ErrPending]: 5 s. It stretches,
-	// up to six times over, for an endpoint's first listing and to twice what its last read took.
-	// With several drivers it stretches only for a Node that is Ready and initialised, or whose
-	// last call gave up on an answer that has since expired, so that one platform cannot hold up another.
+	// Wait is how long a call waits for a read, which then goes on in the background: 5 s.
+	// Once a read is older than Timeout, or with several drivers than Wait, no call waits for it.
+	// Raise it if a healthy listing takes longer and new Nodes are slow to initialise.
 	Wait time.Duration
 	// Timeout ends a direct read: 30 s. A listing gets four times as long.
 	Timeout time.Duration
@@ -40,7 +39,8 @@ type Options struct {
 	ProofInterval time.Duration
 	// MinNodeAge keeps a new Node while an eventually consistent platform catches up: 2 min.
 	MinNodeAge time.Duration
-	// UnwitnessedDelay is how long a miss must last if no other Node can be its witness: 30 min, or [Never].
+	// UnwitnessedDelay, if set, deletes a Node whose miss has lasted this long with no witness.
+	// That deletes the living Nodes of a scope that is out of sight for as long. The default is [Never].
 	UnwitnessedDelay time.Duration
 	// DeleteUnclaimedAfter, if set, deletes a Node that has no providerID and is not Ready once it
 	// has matched no VM for this long. A miss by name is no proof, so this can delete a living Node.
@@ -50,7 +50,7 @@ type Options struct {
 // A ReadEvent describes one finished read of a platform.
 type ReadEvent struct {
 	Driver   string // its Info.Name
-	Method   string // "List", "Find" or "Count"
+	Method   string // "List", "Find", "Count", "Scan" or "Sees"
 	Duration time.Duration
 	Err      error
 }
@@ -67,7 +67,7 @@ func (o Options) withDefaults() (Options, error) {
 		{"Backoff", &o.Backoff, time.Second},
 		{"ProofInterval", &o.ProofInterval, 10 * time.Second},
 		{"MinNodeAge", &o.MinNodeAge, 2 * time.Minute},
-		{"UnwitnessedDelay", &o.UnwitnessedDelay, 30 * time.Minute},
+		{"UnwitnessedDelay", &o.UnwitnessedDelay, Never},
 		{"DeleteUnclaimedAfter", &o.DeleteUnclaimedAfter, 0},
 	} {
 		if *f.value < 0 {
@@ -94,7 +94,5 @@ func (o *Options) maxAge(n Node) time.Duration {
 	}
 	return o.MaxAge / 4
 }
-
-func (o *Options) listTimeout() time.Duration { return 4 * o.Timeout }
 
 func (o *Options) retryAge() time.Duration { return o.MaxAge / 20 }

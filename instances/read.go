@@ -16,78 +16,107 @@ const (
 	methodList  method = "List"
 	methodFind  method = "Find"
 	methodCount method = "Count"
+	methodScan  method = "Scan"
+	methodSees  method = "Sees"
 )
 
 // A readKey is shared by reads of which only one runs at a time.
 type readKey struct {
 	method method
-	node   nodeKey // for Find
+	node   nodeKey
 }
 
 // findKey leaves out the providerID, so that the search that claims a Node still serves it afterwards.
 func findKey(n Node) readKey {
 	n.ProviderID = ""
-	return readKey{method: methodFind, node: n.key()}
+	return readKey{methodFind, n.key()}
+}
+
+// A task is work in the background that callers can wait for.
+type task struct {
+	name  string
+	began time.Time
+	worth time.Time // when callers stop waiting for it
+	done  chan struct{}
+}
+
+func newTask(name string, now time.Time, patience time.Duration) task {
+	return task{name: name, began: now, worth: now.Add(patience), done: make(chan struct{})}
+}
+
+// await is the one wait. With a zero until, as in a round, it lasts as long as the task.
+func (t *task) await(ctx context.Context, until time.Time) error {
+	var late <-chan time.Time
+	if !until.IsZero() {
+		late = time.After(time.Until(earlier(until, t.worth)))
+	}
+	select {
+	case <-t.done:
+	case <-late:
+	case <-ctx.Done():
+	}
+	select {
+	case <-t.done:
+		return nil
+	default:
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s began %v ago", ErrPending, t.name, time.Since(t.began).Round(time.Second))
 }
 
 // A read is one call to a driver, shared by all who need it.
 type read struct {
+	task
 	key       readKey
-	query     Query            // for Find
+	call      func(context.Context) outcome
+	asOf      time.Time        // when it, or the scan that it rests on, began
 	claim     string           // for Find: the Node's providerID at the time
 	unclaimed map[nodeKey]bool // for List: the unclaimed Nodes that existed when it began
+	urgent    bool             // a caller began it, and it is no retry
 
-	began     time.Time
-	wait      time.Duration // how long after that a caller may wait
-	retry     bool          // the last read of this key failed
-	busySince time.Time     // when the oldest read then under way began, retries aside
-
-	done  chan struct{} // closed once the fields below are set
-	ended time.Time
-	vms   *index
-	err   error
-}
-
-// serves reports whether r, once it has succeeded, answers a question about n.
-func (r *read) serves(info *Info, n Node, d demand) bool {
-	switch {
-	case r == nil, r.began.Before(d.notBefore) && (d.orEnded.IsZero() || !r.ended.After(d.orEnded)):
-		return false
-	case r.key.method == methodList:
-		// A listing from before a Node registered may show the VM that it replaced, under the same name.
-		return (info.AlwaysList || !d.proof) && (n.ProviderID != "" || r.unclaimed[n.key()])
-	}
-	return r.key.method == methodFind && (r.claim == n.ProviderID || (r.claim == "" && !d.proof))
+	outcome // set, like ended, once it is done
+	ended   time.Time
 }
 
 // An outcome is what a driver returned.
 type outcome struct {
 	vms  *index
 	size int
+	find FindFunc
+	sees bool
 	err  error
 }
 
-func (r *read) call(ctx context.Context, d Driver, info *Info) (o outcome) {
-	defer func() {
-		// An SDK that trips over a reply must not take the controller down.
-		if p := recover(); p != nil {
-			o = outcome{err: fmt.Errorf("the driver panicked in %s: %v", r.key.method, p)}
-		}
-	}()
-	var vms []Instance
-	switch r.key.method {
-	case methodCount:
-		o.size, o.err = d.(Counter).Count(ctx)
-		return o
-	case methodList:
-		vms, o.err = d.List(ctx)
-	case methodFind:
-		vms, o.err = d.Find(ctx, r.query)
+// A demand says which reads may answer a question, and how to come by one.
+type demand struct {
+	notBefore    time.Time // none that began earlier
+	began, ended time.Time // and only one that began, or else ended, since then
+	proof        bool      // none that could have skipped a VM
+
+	until    time.Time // when the caller stops waiting; zero in a round
+	orLatest bool      // it then takes the last answer, however old
+	peek     bool      // read nothing
+	scans    map[*endpoint]*read
+}
+
+// within demands a read of at most that age. One that took longer would be stale on arrival, and be
+// repeated for each Node, so it serves for a while after its end.
+func (o *Options) within(now time.Time, age time.Duration) demand {
+	return demand{began: now.Add(-age), ended: now.Add(-min(age, o.MaxAge/4)), until: now.Add(o.Wait)}
+}
+
+// serves reports whether r, once it has succeeded, answers a question about n.
+func (r *read) serves(info *Info, n Node, d demand) bool {
+	switch {
+	case r == nil, r.asOf.Before(d.notBefore), r.asOf.Before(d.began) && !r.ended.After(d.ended):
+		return false
+	case r.key.method == methodList:
+		// A listing from before a Node registered may show the VM that it replaced, under the same name.
+		return (info.AlwaysList || !d.proof) && (n.ProviderID != "" || r.unclaimed[n.key()])
 	}
-	if o.err == nil {
-		o.vms, o.size = newIndex(info, vms), len(vms)
-	}
-	return o
+	return r.key.method == methodFind && (r.claim == n.ProviderID || (r.claim == "" && !d.proof))
 }
 
 // A driverError keeps a driver's failure from being taken for one of the Inventory's verdicts,
@@ -103,3 +132,7 @@ func (e driverError) Is(target error) bool {
 }
 
 func (e driverError) As(target any) bool { return errors.As(e.err, target) }
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

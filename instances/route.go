@@ -94,6 +94,9 @@ func (info Info) withDefaults() (Info, error) {
 	if info.Name == "" || info.Scheme == "" {
 		return info, errors.New("its Info needs a Name and a Scheme")
 	}
+	if info.Parallel <= 0 {
+		info.Parallel = 8
+	}
 	if info.Key == nil {
 		info.Key = func(id providerid.ID) (string, error) { return strings.TrimSpace(id.Path()), nil }
 	}

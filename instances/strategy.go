@@ -2,7 +2,7 @@ package instances
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 )
@@ -16,77 +16,109 @@ const (
 	sizeMaxAge = 10 * time.Minute
 )
 
-// answer gets one endpoint's reply from its cache, from a read under way or from a new read.
-// It also returns when that read began.
-func (inv *Inventory) answer(ctx context.Context, t target, n Node, d demand) (reply, time.Time) {
+var errUnread = errors.New("not in the cache")
+
+// read returns a finished read that serves n: from the cache, under way, or new.
+func (inv *Inventory) read(ctx context.Context, t target, n Node, d demand) (r *read, err error) {
 	for {
-		r := t.usable(n, d)
-		var err error
-		if r == nil {
-			r, err = inv.startRead(ctx, t, n, d)
-		}
-		if err == nil {
-			err = r.await(ctx, d.deadline(r, &inv.opts))
-			if err != nil && r.key.method == methodCount && !t.canCount() {
-				continue
+		if r = t.usable(n, d); r == nil {
+			if d.peek {
+				return nil, errUnread
+			}
+			if r, err = inv.startRead(ctx, t, n, d); err != nil {
+				return nil, err
 			}
 		}
-		if err != nil {
-			return reply{info: &t.info, err: fmt.Errorf("%s: %w", t.info.Name, err)}, time.Time{}
+		if err = r.await(ctx, d.until); errors.Is(err, ErrPending) && d.orLatest && t.failure(r.key).err == nil {
+			since := time.Now().Add(-latestLife)
+			if latest := t.usable(n, demand{began: since, ended: since, peek: true}); latest != nil {
+				return latest, nil
+			}
 		}
-		// Otherwise it was a count, or a read too old for this question that had to end first.
-		if r.serves(&t.info, n, d) {
-			return reply{info: &t.info, query: t.query, candidates: r.vms.candidates(t.query)}, r.began
+		switch {
+		case err != nil:
+			return nil, err
+		case r.err != nil && (r.key.method != methodCount || t.canCount()):
+			return nil, r.err
+		case r.err == nil && r.serves(&t.info, n, d):
+			return r, nil
 		}
+		// It was a count, or a read too old for this question that had to end first.
 	}
 }
 
 // startRead starts the cheapest read that leads to an answer for n and for the Nodes that will follow it.
 func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand) (*read, error) {
-	var nodes []Node
-	if t.info.AlwaysList || !d.proof {
-		nodes = inv.opts.Nodes()
+	if d.until.IsZero() {
+		t.yield()
 	}
-	switch inv.method(t, n, d, nodes) {
+	indexed := func(vms []Instance, err error) outcome {
+		return outcome{vms: newIndex(&t.info, vms), size: len(vms), err: err}
+	}
+	r := &read{key: readKey{method: inv.method(t, n, d)}}
+	switch r.key.method {
 	case methodCount:
-		return t.start(ctx, &read{key: readKey{method: methodCount}}, n, d)
+		r.call = func(ctx context.Context) (o outcome) {
+			o.size, o.err = t.driver.(Counter).Count(ctx)
+			return o
+		}
 	case methodList:
-		known := make(map[nodeKey]bool)
-		for _, other := range append(slices.Clip(nodes), n) {
+		r.call, r.unclaimed = func(ctx context.Context) outcome { return indexed(t.driver.List(ctx)) }, map[nodeKey]bool{n.key(): true}
+		for _, other := range inv.opts.Nodes() {
 			if other.ProviderID == "" {
-				known[other.key()] = true
+				r.unclaimed[other.key()] = true
 			}
 		}
-		return t.start(ctx, &read{key: readKey{method: methodList}, unclaimed: known}, n, d)
+	default:
+		find := FindFunc(t.driver.Find)
+		if scan := d.scans[t.endpoint]; scan != nil && scan.err != nil {
+			return nil, scan.err
+		} else if scan != nil {
+			find, r.asOf = scan.find, scan.asOf
+		}
+		r.key, r.claim, r.call = findKey(n), n.ProviderID, func(ctx context.Context) outcome { return indexed(find(ctx, t.query)) }
 	}
-	return t.start(ctx, &read{key: findKey(n), query: t.query, claim: n.ProviderID}, n, d)
+	return t.start(ctx, r, n, d)
 }
 
-func (inv *Inventory) method(t target, n Node, d demand, nodes []Node) method {
-	if t.info.AlwaysList {
+func (inv *Inventory) method(t target, n Node, d demand) method {
+	switch last := t.failure(readKey{method: methodList}); {
+	case t.info.AlwaysList:
 		return methodList
-	}
-	if t.listingIsBroken() {
+	case d.proof, last.count >= 3 && time.Now().Before(last.until): // between listings that keep failing, searches must do
 		return methodFind
 	}
 	wanted := 0
-	for _, other := range nodes {
-		if sameLoop(n, other) && inv.routesTo(other, t.endpoint) && t.usable(other, d) == nil {
+	for _, other := range inv.opts.Nodes() {
+		if sameLoop(n, other) && t.usable(other, d) == nil && inv.routesTo(other, t.endpoint) {
 			wanted++
 		}
 	}
-	size, known := t.knownSize()
-	return chooseMethod(wanted, size, known, t.canCount())
-}
-
-func chooseMethod(wanted, size int, sizeKnown, canCount bool) method {
-	switch {
-	case wanted <= directLimit, sizeKnown && wanted*vmsPerFind < size:
+	switch size, known := t.size(); {
+	case wanted <= directLimit, known && wanted*vmsPerFind < size:
 		return methodFind
-	case !sizeKnown && canCount:
+	case !known && t.canCount():
 		return methodCount
 	}
 	return methodList
+}
+
+func (e *endpoint) size() (int, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, m := range []method{methodList, methodCount} {
+		if r := e.cached[readKey{method: m}]; r != nil && time.Since(r.ended) < sizeMaxAge {
+			return r.size, true
+		}
+	}
+	return 0, false
+}
+
+// canCount reports whether a count is worth trying. If the last one hung, so would a listing.
+func (e *endpoint) canCount() bool {
+	_, counter := e.driver.(Counter)
+	last := e.failure(readKey{method: methodCount})
+	return counter && (!last.recent(time.Now()) || errors.Is(last.err, context.DeadlineExceeded))
 }
 
 // sameLoop reports whether a question about n foretells one about other. Upstream has three loops:

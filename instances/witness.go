@@ -7,129 +7,162 @@ import (
 	"slices"
 	"time"
 
+	"github.com/providerkit/providerkit/instances/internal/judge"
 	"github.com/providerkit/providerkit/internal/order"
 )
 
-// witnessTries bounds the Nodes tried as witness in one round.
+// witnessTries bounds the Nodes tried as witness of one site in one round.
 const witnessTries = 4
 
-// A peer is another claimed Node that shares an endpoint with the one being judged.
-type peer struct {
-	Node
-	record
-	endpoint *endpoint
+// corroborate adds to each miss what says whether it can be believed.
+func (inv *Inventory) corroborate(ctx context.Context, targets []target, missed []*suspect) {
+	now := time.Now()
+	var searched, missing time.Time
+	for _, s := range missed {
+		searched, missing = later(searched, s.seen.Began), later(missing, cmp.Or(s.missing, s.seen.Began))
+	}
+	// A witness is read after the searches, unless one listing is both.
+	fresh := demand{notBefore: searched, proof: true}
+	if slices.ContainsFunc(targets, func(t target) bool { return !t.info.AlwaysList }) {
+		fresh.notBefore = now
+	}
+	recent := now.Add(-inv.opts.MaxAge)
+	peers := inv.peers(targets)
+	hold := inv.checkReady(ctx, peers, parallel(targets), demand{notBefore: missing, began: recent, ended: recent}, fresh)
+
+	visible, tried := map[judge.Site]bool{}, map[judge.Site]error{}
+	for _, s := range missed {
+		last := inv.memory.get(s.Node).place
+		s.seen.Visible, s.cause = visible, hold
+		for _, home := range homes(last, targets) {
+			if s.cause != nil || s.ProviderID == "" {
+				break
+			}
+			if _, ok := tried[home]; !ok {
+				tried[home] = inv.findWitness(ctx, peers, home, fresh, visible)
+			}
+			if s.cause = tried[home]; !visible[home] && s.cause == nil {
+				s.cause = inv.askPlatform(ctx, s, home, last)
+			}
+		}
+		if s.seen.ReadyMissing = errors.As(s.cause, new(*HeldError)); s.cause != nil && !s.seen.ReadyMissing {
+			s.seen.Result = judge.Failed
+		}
+	}
 }
 
-// corroborate asks whether the platform's word that the VM of n is missing can be believed.
-// It returns a hold if a Ready Node is missing too, and else whether a witness was found.
-//
-// The Ready Nodes must have been seen after since. The search to back up began at searched.
-func (inv *Inventory) corroborate(ctx context.Context, n Node, c caller, since, searched time.Time) (bool, error) {
-	peers := inv.peers(n)
-	if err := inv.checkReady(ctx, slices.Clone(peers), c, since, searched); err != nil {
-		return false, err
+// homes returns the sites that must be in sight: where the VM was last seen, or else all of every target.
+func homes(last Place, targets []target) (sites []judge.Site) {
+	if last.Driver != "" {
+		return []judge.Site{{Driver: last.Driver, Scope: last.Scope, API: last.API}}
 	}
-	// That check has just placed the Ready ones.
-	for _, p := range peers {
-		p.record = inv.memory.get(p.Node)
+	for _, t := range targets {
+		sites = append(sites, judge.Site{Driver: t.info.Name})
 	}
-	home := inv.memory.get(n).place
-	candidates := witnesses(peers, home)
-	var unread error
-	for _, p := range candidates[:min(len(candidates), witnessTries)] {
-		m, _, err := inv.ask(ctx, p.Node, demand{caller: c, notBefore: searched, proof: true})
-		if err == nil && m.Evidence != ByRef && home.holds(place{driver: m.Driver, scope: m.Instance.Scope}) {
-			return true, nil
-		}
-		if err = judgePeer(p, err); err != nil && (p.Ready || errors.Is(err, ErrPending)) {
-			return false, err
-		}
-		unread = cmp.Or(unread, err)
+	return sites
+}
+
+// shows returns the sites that a VM seen at p shows to be in sight.
+func (inv *Inventory) shows(p Place) []judge.Site {
+	sites := homes(p, nil)
+	if e := inv.endpoint(p.Driver); e != nil && e.info.OneScope {
+		sites = append(sites, judge.Site{Driver: p.Driver, API: p.API})
 	}
-	return false, unread
+	return sites
+}
+
+// peers lists the claimed Nodes of the targets, the Ready ones first and then by name.
+func (inv *Inventory) peers(targets []target) []Node {
+	peers := slices.DeleteFunc(slices.Clone(inv.opts.Nodes()), func(n Node) bool {
+		return n.ProviderID == "" || !slices.ContainsFunc(targets, func(t target) bool { return inv.routesTo(n, t.endpoint) })
+	})
+	slices.SortFunc(peers, func(a, b Node) int { return cmp.Or(order.TrueFirst(a.Ready, b.Ready), cmp.Compare(a.Name, b.Name)) })
+	return peers
 }
 
 // checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
 // cannot find shows that the account sees only some.
-func (inv *Inventory) checkReady(ctx context.Context, peers []*peer, c caller, since, searched time.Time) error {
-	ready := slices.DeleteFunc(peers, func(p *peer) bool { return !p.Ready })
-	slices.SortStableFunc(ready, func(a, b *peer) int { return order.TrueFirst(a.missing, b.missing) })
-	recent := demand{caller: c, notBefore: since}
-	// The limit leaves time to search for the whole sample, however slowly the platform answers.
-	if limit := searched.Add(-inv.opts.MaxAge - directLimit*inv.opts.Timeout); since.Before(limit) {
-		recent.notBefore = limit
+func (inv *Inventory) checkReady(ctx context.Context, peers []Node, limit int, recent, fresh demand) error {
+	ready := slices.DeleteFunc(slices.Clone(peers), func(n Node) bool { return !n.Ready })
+	confirm := func(n Node) error {
+		_, err := inv.ask(ctx, n, fresh)
+		return judgePeer(n, err)
 	}
-	for i, p := range ready {
-		if !p.needsCheck(recent, i < directLimit) {
-			continue
+	for _, n := range ready {
+		if inv.memory.get(n).missing {
+			if err := confirm(n); err != nil {
+				return err
+			}
 		}
-		err := ErrNoMatch
-		if !p.missing {
-			_, _, err = inv.ask(ctx, p.Node, recent)
-		}
+	}
+	// The sample brings a listing or, where the platform is too large for one, has to do.
+	sample := ready[:min(len(ready), directLimit)]
+	each(sample, limit, func(n Node) { _, _ = inv.ask(ctx, n, recent) })
+	for i, n := range ready {
+		recent.peek = i >= len(sample)
+		_, err := inv.ask(ctx, n, recent)
 		if errors.Is(err, ErrNoMatch) {
-			_, _, err = inv.ask(ctx, p.Node, demand{caller: c, notBefore: searched, proof: true})
+			err = confirm(n)
 		}
-		if err := judgePeer(p, err); err != nil {
+		if err = judgePeer(n, err); err != nil && !errors.Is(err, errUnread) {
 			return err
 		}
 	}
 	return nil
 }
 
-// needsCheck reports whether a read that meets d could tell anything new of p. One is begun only for
-// a peer in the sample, which has to do where the platform is too large to list.
-func (p *peer) needsCheck(d demand, sampled bool) bool {
-	if p.missing {
-		return true
-	}
-	if r := p.endpoint.usable(p.Node, d); r != nil {
-		return p.seen.Before(r.began)
-	}
-	// A slow platform's first searches have left the cache before its last ones end.
-	return sampled && p.seen.Before(d.notBefore)
-}
-
-// judgePeer returns what the outcome of a peer's lookup means for the proof under way.
-func judgePeer(p *peer, err error) error {
-	ambiguous := errors.As(err, new(*AmbiguousError))
-	switch {
-	case errors.Is(err, ErrNoMatch) && p.Ready:
-		return held(HoldReadyNodeMissing, "its VM was not found, but neither was that of the Ready Node %q; check the account's permissions and the configured scopes", p.Name)
-	case ambiguous, errors.Is(err, ErrNoMatch), errors.Is(err, ErrInconclusive), errors.Is(err, ErrNotManaged):
-		return nil
-	}
-	return err
-}
-
-// peers lists the peers of n by name, so that a round that spans calls asks about the same ones.
-func (inv *Inventory) peers(n Node) []*peer {
-	targets, _ := inv.route(n)
-	var peers []*peer
-	for _, other := range inv.opts.Nodes() {
-		if other.Name == n.Name || other.ProviderID == "" {
-			continue
-		}
-		if i := slices.IndexFunc(targets, func(t target) bool { return inv.routesTo(other, t.endpoint) }); i >= 0 {
-			peers = append(peers, &peer{Node: other, record: inv.memory.get(other), endpoint: targets[i].endpoint})
+// findWitness marks home as visible if it finds a peer's VM there.
+func (inv *Inventory) findWitness(ctx context.Context, peers []Node, home judge.Site, fresh demand, visible map[judge.Site]bool) (unread error) {
+	var likely, unplaced []Node
+	for _, n := range peers {
+		switch r := inv.memory.get(n); {
+		case r.missing:
+		case r.place.Driver == "":
+			unplaced = append(unplaced, n)
+		case slices.Contains(inv.shows(r.place), home):
+			likely = append(likely, n)
 		}
 	}
-	slices.SortFunc(peers, func(a, b *peer) int { return cmp.Compare(a.Name, b.Name) })
-	return peers
+	likely = append(likely, unplaced...)
+	for _, n := range likely[:min(len(likely), witnessTries)] {
+		a, err := inv.ask(ctx, n, fresh)
+		if err == nil && !a.Instance.ProviderID.IsZero() {
+			for _, site := range inv.shows(a.place()) {
+				visible[site] = true
+			}
+		}
+		if err = judgePeer(n, err); visible[home] || (err != nil && n.Ready) {
+			return err
+		}
+		unread = cmp.Or(unread, err)
+	}
+	return unread
 }
 
-// witnesses returns the peers whose VMs could be in home's scope, the likeliest to be found first.
-func witnesses(peers []*peer, home place) []*peer {
-	peers = slices.DeleteFunc(peers, func(p *peer) bool {
-		return p.missing || (p.place.driver != "" && !home.holds(p.place))
-	})
-	slices.SortStableFunc(peers, func(a, b *peer) int {
-		return cmp.Or(order.TrueFirst(a.place.driver != "", b.place.driver != ""), order.TrueFirst(a.Ready, b.Ready))
-	})
-	return peers
+// askPlatform takes the platform's own word for home, where its driver can give one.
+func (inv *Inventory) askPlatform(ctx context.Context, s *suspect, home judge.Site, last Place) error {
+	for _, t := range s.targets {
+		if witness, ok := t.driver.(Witness); ok && t.info.Name == home.Driver {
+			r := t.do(ctx, readKey{methodSees, s.key()}, func(ctx context.Context) (o outcome) {
+				o.sees, o.err = witness.Sees(ctx, last)
+				return o
+			})
+			if r.err == nil && r.sees {
+				s.seen.Vouched = append(s.seen.Vouched, home)
+			}
+			return r.err
+		}
+	}
+	return nil
 }
 
-// holds reports whether other is in p's scope. An unknown place holds every other.
-func (p place) holds(other place) bool {
-	return p.driver == "" || (p.driver == other.driver && p.scope == other.scope)
+// judgePeer returns what the outcome of a peer's lookup means for the round.
+func judgePeer(n Node, err error) error {
+	switch result := resultOf(err); {
+	case result == judge.Missed && n.Ready:
+		return held(HoldReadyNodeMissing, "its VM was not found, but neither was that of the Ready Node %q; check the account's permissions and the configured scopes", n.Name)
+	case result == judge.Failed && !errors.Is(err, ErrNotManaged):
+		return err
+	}
+	return nil
 }

@@ -21,16 +21,17 @@ type Fake struct {
 	info   instances.Info
 	faults Faults
 
-	mu    sync.Mutex
-	vms   map[string]instances.Instance // by Ref
-	added uint64
+	mu     sync.Mutex
+	vms    map[string]instances.Instance // by Ref
+	byTerm map[string][]string           // Refs, so that a search costs the same in any size
+	added  uint64
 }
 
 // NewFake returns a Fake with no VMs. Info's Scheme defaults to "fake", and its Name to the Scheme.
 func NewFake(info instances.Info) *Fake {
 	info.Scheme = cmp.Or(info.Scheme, "fake")
 	info.Name = cmp.Or(info.Name, info.Scheme)
-	return &Fake{info: info, vms: map[string]instances.Instance{}}
+	return &Fake{info: info, vms: map[string]instances.Instance{}, byTerm: map[string][]string{}}
 }
 
 // Info implements [instances.Driver].
@@ -38,21 +39,50 @@ func (f *Fake) Info() instances.Info { return f.info }
 
 // List implements [instances.Driver].
 func (f *Fake) List(ctx context.Context) ([]instances.Instance, error) {
-	return f.read(ctx, func(instances.Instance) bool { return true })
+	return f.read(ctx, func() []string { return slices.Collect(maps.Keys(f.vms)) })
 }
 
 // Find implements [instances.Driver].
 func (f *Fake) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
-	return f.read(ctx, func(in instances.Instance) bool {
-		key := in.ProviderID.Path()
-		if f.info.Key != nil {
-			key, _ = f.info.Key(in.ProviderID)
+	return f.read(ctx, func() (refs []string) {
+		for _, term := range []string{q.Key, q.Ref, q.Name, q.SystemUUID.String(), q.SystemUUID.Swapped().String()} {
+			refs = append(refs, f.byTerm[strings.ToLower(term)]...)
 		}
-		named := func(s string) bool { return s != "" && strings.EqualFold(s, q.Name) }
-		return (q.Key != "" && key == q.Key) || slices.Contains(in.Aliases, q.Key) || in.Ref == q.Ref ||
-			slices.ContainsFunc(in.SystemUUIDs, q.SystemUUID.Matches) ||
-			named(in.Name) || named(in.Hostname) || slices.ContainsFunc(in.NodeNames, named)
+		return refs
 	})
+}
+
+// terms returns all that a VM can be found by.
+func (f *Fake) terms(in instances.Instance) []string {
+	key := in.ProviderID.Path()
+	if f.info.Key != nil {
+		key, _ = f.info.Key(in.ProviderID)
+	}
+	terms := slices.Concat([]string{key, in.Ref, in.Name, in.Hostname}, in.Aliases, in.NodeNames)
+	for _, u := range in.SystemUUIDs {
+		terms = append(terms, u.String())
+	}
+	for i := range terms {
+		terms[i] = strings.ToLower(terms[i])
+	}
+	return slices.DeleteFunc(terms, func(term string) bool { return term == "" })
+}
+
+func (f *Fake) store(in instances.Instance) {
+	f.remove(f.vms[in.Ref])
+	f.vms[in.Ref] = in
+	for _, term := range f.terms(in) {
+		f.byTerm[term] = append(f.byTerm[term], in.Ref)
+	}
+}
+
+func (f *Fake) remove(in instances.Instance) {
+	delete(f.vms, in.Ref)
+	for _, term := range f.terms(in) {
+		if f.byTerm[term] = slices.DeleteFunc(f.byTerm[term], func(ref string) bool { return ref == in.Ref }); len(f.byTerm[term]) == 0 {
+			delete(f.byTerm, term)
+		}
+	}
 }
 
 // Count implements [instances.Counter].
@@ -61,7 +91,7 @@ func (f *Fake) Count(ctx context.Context) (int, error) {
 	return len(vms), err
 }
 
-func (f *Fake) read(ctx context.Context, keep func(instances.Instance) bool) ([]instances.Instance, error) {
+func (f *Fake) read(ctx context.Context, refs func() []string) ([]instances.Instance, error) {
 	fault := f.faults.admit(ctx)
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -72,12 +102,9 @@ func (f *Fake) read(ctx context.Context, keep func(instances.Instance) bool) ([]
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var vms []instances.Instance
-	for in := range maps.Values(f.vms) {
-		if keep(in) {
-			vms = append(vms, in)
-		}
+	for _, ref := range slices.Compact(slices.Sorted(slices.Values(refs()))) {
+		vms = append(vms, f.vms[ref])
 	}
-	slices.SortFunc(vms, func(a, b instances.Instance) int { return cmp.Compare(a.Ref, b.Ref) })
 	return vms, nil
 }
 
@@ -86,24 +113,24 @@ func (f *Fake) Put(in instances.Instance) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	in.Ref = cmp.Or(in.Ref, in.Name)
-	f.vms[in.Ref] = in
+	f.store(in)
 }
 
 // Update changes the VM of that name. To leave earlier answers alone, change must replace slices
 // and maps instead of writing into them.
 func (f *Fake) Update(name string, change func(*instances.Instance)) error {
 	return f.with(name, func(in instances.Instance) {
-		delete(f.vms, in.Ref)
+		f.remove(in)
 		change(&in)
-		f.vms[in.Ref] = in
+		f.store(in)
 	})
 }
 
 func (f *Fake) with(name string, do func(instances.Instance)) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, in := range f.vms {
-		if in.Name == name {
+	for _, ref := range f.byTerm[strings.ToLower(name)] {
+		if in := f.vms[ref]; in.Name == name {
 			do(in)
 			return nil
 		}
@@ -145,7 +172,7 @@ func (f *Fake) StopVM(name string) error {
 
 // DestroyVM implements [Platform].
 func (f *Fake) DestroyVM(name string) error {
-	return f.with(name, func(in instances.Instance) { delete(f.vms, in.Ref) })
+	return f.with(name, f.remove)
 }
 
 // Faults implements [Platform].

@@ -12,8 +12,9 @@ import (
 	context "context"
 	reflect "reflect"
 
-	instances "github.com/providerkit/providerkit/instances"
 	gomock "go.uber.org/mock/gomock"
+
+	instances "github.com/providerkit/providerkit/instances"
 )
 
 // MockDriver is a mock of Driver interface.

@@ -21,7 +21,7 @@ func addFlags(fs *pflag.FlagSet, o *ccm.Options) {
 	fs.Var((*delay)(&inv.ProofInterval), "proof-interval", "The time between the two proofs that a VM is gone. (default 10s)")
 	fs.Var((*delay)(&inv.MinNodeAge), "min-node-age", "No younger Node is deleted. (default 2m)")
 	fs.Var((*delay)(&inv.UnwitnessedDelay), "unwitnessed-delay",
-		"How long a VM must stay missing when no other Node's VM can show that the platform still sees its scope, or \"never\". (default 30m)")
+		"Delete a Node whose VM has been missing this long though nothing shows that the account can see its scope. It may be alive. (default never)")
 	fs.Var((*delay)(&inv.DeleteUnclaimedAfter), "delete-unclaimed-after",
 		"Delete a Node that is not Ready, has no providerID and has matched no VM for this long. It may be alive. (default never)")
 }
