@@ -16,6 +16,9 @@ import (
 
 var defaults instances.Options
 
+// backedOff is how long a Node that has long been held may wait for its two proofs.
+const backedOff = 6 * time.Minute
+
 func TestGoneNodeIsDeletedWithinAMinuteButNotOnOneProof(t *testing.T) {
 	for name, c := range map[string]struct {
 		info    instances.Info
@@ -174,7 +177,7 @@ func TestVMThatCannotBeIdentifiedSpoilsTheProof(t *testing.T) {
 				w.wantKept(n, time.Hour)
 
 				w.must(w.fake.DestroyVM(rename))
-				w.wantGoneBetween(n, 10*time.Second, time.Minute)
+				w.wantGoneBetween(n, 10*time.Second, backedOff)
 			})
 		})
 	}
@@ -206,12 +209,12 @@ func TestDeletionsAreHeldWhileAReadyNodeIsMissingToo(t *testing.T) {
 			w.wantHeld(n, 2*time.Hour, instances.HoldReadyNodeMissing)
 
 			w.fake.Put(vm)
-			w.wantGoneBetween(n, 10*time.Second, time.Minute)
+			w.wantGoneBetween(n, 10*time.Second, backedOff)
 		})
 	}
 }
 
-func TestWithoutAWitnessTheMissMustLast(t *testing.T) {
+func TestWithoutAWitnessTimeDeletesOnlyByOption(t *testing.T) {
 	inScope := func(w *world, n instances.Node, scope string) {
 		w.must(w.fake.Update(n.Name, func(in *instances.Instance) { in.Scope = scope }))
 		w.find(n)
@@ -238,16 +241,14 @@ func TestWithoutAWitnessTheMissMustLast(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, withUUIDs, defaults, func(w *world) {
+			inWorld(t, withUUIDs, defaults, func(w *world) { w.wantHeld(arrange(w), 3*time.Hour, instances.HoldNoWitness) })
+			inWorld(t, withUUIDs, instances.Options{UnwitnessedDelay: 30 * time.Minute}, func(w *world) {
 				n := arrange(w)
 				w.wantHeld(n, 29*time.Minute, instances.HoldNoWitness)
 				w.wantGoneBetween(n, 50*time.Second, 2*time.Minute)
 			})
 		})
 	}
-	inWorld(t, withUUIDs, instances.Options{UnwitnessedDelay: instances.Never}, func(w *world) {
-		w.wantHeld(w.kill(w.add("only")), 3*time.Hour, instances.HoldNoWitness)
-	})
 }
 
 func TestWitnessIsReadAfreshInEachRound(t *testing.T) {
@@ -335,7 +336,7 @@ func TestNoLivingNodeIsDeletedUnderRandomFaults(t *testing.T) {
 			}
 			w.fake.Faults().SetLatency(time.Millisecond)
 			w.fake.Faults().Clear()
-			w.wantGoneBetween(dead, 0, time.Minute)
+			w.wantGoneBetween(dead, 0, backedOff)
 		})
 	}
 }

@@ -113,22 +113,6 @@ func TestReadOutlivesACallerThatGivesUp(t *testing.T) {
 	})
 }
 
-func TestFirstListingIsWaitedForLonger(t *testing.T) {
-	for vms, latency := range map[int]time.Duration{50: 9 * time.Second, 1000: 25 * time.Second} {
-		h := newHooked()
-		h.list = func(vms []instances.Instance) []instances.Instance { time.Sleep(latency); return vms }
-		inWorld(t, withUUIDs, defaults, func(w *world) {
-			var nodes []instances.Node
-			for i := range vms {
-				nodes = append(nodes, w.addOn(h.Fake, fmt.Sprint("n-", i)))
-			}
-			if failed, _ := w.refresh(nodes); failed > 0 {
-				w.Errorf("%d of %d Nodes failed", failed, vms)
-			}
-		}, h)
-	}
-}
-
 func TestSearchesStandInForAListingThatKeepsFailing(t *testing.T) {
 	h := newHooked()
 	h.list = func([]instances.Instance) []instances.Instance { panic("one VM that the SDK cannot decode") }

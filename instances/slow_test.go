@@ -95,7 +95,7 @@ func TestScaleDownDoesNotListOnceForEachNode(t *testing.T) {
 			}
 			time.Sleep(2 * pass)
 		}
-		w.wantReads(2, 4*len(dead))
+		w.wantReads(2, 2*len(dead)+2)
 	})
 }
 

@@ -114,7 +114,7 @@ func TestShortUnwitnessedDelayStillTakesTwoProofs(t *testing.T) {
 	})
 }
 
-func TestSearchThatWaitedLongForItsWitnessIsRepeated(t *testing.T) {
+func TestVerdictThatNobodyCollectedExpires(t *testing.T) {
 	h := newHooked()
 	inWorld(t, withUUIDs, defaults, func(w *world) {
 		w.addOn(h.Fake, "witness")
@@ -125,9 +125,7 @@ func TestSearchThatWaitedLongForItsWitnessIsRepeated(t *testing.T) {
 
 		time.Sleep(3 * pass)
 		h.Faults().SetLatency(3 * time.Second)
-		if _, err := w.inv.Gone(w.Context(), n); !errors.Is(err, instances.ErrPending) {
-			w.Fatalf("got %v, want the witness pending", err)
-		}
+		w.wantHeld(n, 0, instances.HoldConfirming)
 		h.Put(vms[0])
 		time.Sleep(2 * time.Minute)
 		w.wantKept(n, time.Minute)

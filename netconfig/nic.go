@@ -29,6 +29,13 @@ type Address struct {
 	Ignored string
 }
 
+// IsAutoconfigured reports whether the guest made the address up: by its Origin, or by its EUI-64 form.
+func (a Address) IsAutoconfigured() bool {
+	b := a.IP.As16()
+	eui64 := a.IP.Is6() && b[11] == 0xff && b[12] == 0xfe
+	return a.Origin == Autoconfigured || (a.Origin == Learned && eui64)
+}
+
 // Origin is how a NIC came by an address.
 type Origin uint8
 

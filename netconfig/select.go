@@ -13,7 +13,7 @@ import (
 //
 // Within a role and family, the best address is the kubelet's node IP, then the match of the rule's
 // earliest entry, then the Node's present first address, so that this never moves while the machine
-// holds it. The rest rank assigned, learned, autoconfigured; then primary before secondary; then those
+// holds it, unless it is autoconfigured and a better one has appeared since. The rest rank assigned, learned, autoconfigured; then primary before secondary; then those
 // already on the Node; then by device order; then lowest first.
 //
 // If nothing is left, or a node IP or a required family is missing, the error wraps [ErrNoAddress]
@@ -34,6 +34,13 @@ func (p Policy) Select(nics []NIC, hints Hints) (Selection, error) {
 	}
 	for _, a := range all {
 		s.Decisions = append(s.Decisions, Decision{IP: a.IP, Network: a.network, Roles: a.roles, Reason: a.reason})
+	}
+	for _, role := range []Role{Internal, External} {
+		r := c.rules[role]
+		matches := func(a *candidate) bool { _, how := r.match(a.IP, a.network); return how != "" && !a.unusable }
+		if r.selects() && !slices.ContainsFunc(all, matches) {
+			s.Unmatched = append(s.Unmatched, fmt.Sprintf("no usable address is in %v or on %q, which are to give the %s", r.CIDRs, r.Networks, role))
+		}
 	}
 
 	for _, ip := range hints.NodeIPs {
@@ -179,7 +186,8 @@ func (c compiled) barred(role Role, a *candidate) bool {
 // award ranks the bids for a role, and records each outcome.
 func (c compiled) award(role Role, bids []bid, one bool, hints Hints) []NodeAddress {
 	bids = slices.DeleteFunc(slices.Clone(bids), func(b bid) bool { return c.barred(role, b.candidate) })
-	slices.SortStableFunc(bids, func(a, b bid) int { return compareBids(a, b, role, hints.Current) })
+	first := keptFirst(role, bids, hints.Current, !one || c.Unmatched == UnmatchedExternal)
+	slices.SortStableFunc(bids, func(a, b bid) int { return compareBids(a, b, role, first, hints.Current) })
 
 	var won []NodeAddress
 	for _, b := range bids {
@@ -202,11 +210,27 @@ func (c compiled) award(role Role, bids []bid, one bool, hints Hints) []NodeAddr
 	return won
 }
 
-func compareBids(a, b bid, role Role, current []NodeAddress) int {
-	first := slices.IndexFunc(current, func(n NodeAddress) bool {
-		return n.Role == role && FamilyOf(n.IP) == FamilyOf(a.IP)
+// keptFirst returns the Node's first address of the bids' family and role, if it is to stay first.
+// A guest often reports an autoconfigured address before its proper one. Where a Node lists every
+// address, a better one that it lacks shows that its order came from such an early report.
+func keptFirst(role Role, bids []bid, current []NodeAddress, listsAll bool) netip.Addr {
+	at := slices.IndexFunc(current, func(n NodeAddress) bool {
+		return n.Role == role && len(bids) > 0 && FamilyOf(n.IP) == FamilyOf(bids[0].IP)
 	})
-	isFirst := func(x bid) bool { return first >= 0 && current[first].IP == x.IP }
+	if at < 0 {
+		return netip.Addr{}
+	}
+	early := slices.ContainsFunc(bids, func(b bid) bool { return b.IP == current[at].IP && b.IsAutoconfigured() })
+	better := slices.ContainsFunc(bids, func(b bid) bool {
+		return !b.IsAutoconfigured() && !slices.ContainsFunc(current, func(n NodeAddress) bool { return n.IP == b.IP })
+	})
+	if listsAll && early && better {
+		return netip.Addr{}
+	}
+	return current[at].IP
+}
+
+func compareBids(a, b bid, role Role, first netip.Addr, current []NodeAddress) int {
 	position := func(x bid) int {
 		if i := slices.Index(current, NodeAddress{role, x.IP}); i >= 0 {
 			return i
@@ -216,18 +240,12 @@ func compareBids(a, b bid, role Role, current []NodeAddress) int {
 	return cmp.Or(
 		order.TrueFirst(a.nodeIP, b.nodeIP),
 		cmp.Compare(a.rank, b.rank),
-		order.TrueFirst(isFirst(a), isFirst(b)),
+		order.TrueFirst(a.IP == first, b.IP == first),
 		order.TrueFirst(a.Origin == Assigned, b.Origin == Assigned),
-		order.TrueFirst(!a.autoconfigured(), !b.autoconfigured()),
+		order.TrueFirst(!a.IsAutoconfigured(), !b.IsAutoconfigured()),
 		order.TrueFirst(!a.Secondary, !b.Secondary),
 		cmp.Compare(position(a), position(b)),
 		cmp.Compare(a.device, b.device),
 		a.IP.Compare(b.IP),
 	)
-}
-
-func (a Address) autoconfigured() bool {
-	b := a.IP.As16()
-	eui64 := a.IP.Is6() && b[11] == 0xff && b[12] == 0xfe
-	return a.Origin == Autoconfigured || (a.Origin == Learned && eui64)
 }

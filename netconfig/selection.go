@@ -39,6 +39,8 @@ type Selection struct {
 	Addresses []NodeAddress
 	// Decisions has one entry for each address that the machine reported, in device order.
 	Decisions []Decision
+	// Unmatched has a sentence for each rule whose CIDRs and networks match no usable address.
+	Unmatched []string
 }
 
 // A Decision says why one address was kept or dropped.

@@ -24,7 +24,7 @@ func (c *Cloud) predict(node *corev1.Node, d instances.Description, usable bool)
 		refused = applyMetadata(after, c.metadata(n, d))
 	}
 	if d.Driver != "" && initialized(kube.Node(after)) {
-		ch := c.labelChange(after, d.Instance)
+		ch := c.labelChange(after, d.Match)
 		after.Labels, after.Annotations = patched(after.Labels, ch.Labels), patched(after.Annotations, ch.Annotations)
 	}
 

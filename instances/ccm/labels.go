@@ -61,13 +61,17 @@ func additionalLabels(labels map[string]string) map[string]string {
 	return labels
 }
 
-func (c *Cloud) labelChange(node *corev1.Node, in instances.Instance) labelChange {
-	if in.Incomplete != "" || in.ProviderID.IsZero() {
-		return labelChange{}
+// labelChange also records where the VM was seen, so that both cost one write.
+func (c *Cloud) labelChange(node *corev1.Node, m instances.Match) labelChange {
+	ch := labelChange{Annotations: map[string]*string{}, ResourceVersion: node.ResourceVersion}
+	if in := m.Instance; in.Incomplete == "" && !in.ProviderID.IsZero() {
+		extra, invalid := c.extraLabels(in)
+		ch = diffLabels(node, kube.TopologyLabels(node.Labels, in, c.opts.SyncTopology), extra)
+		ch.invalid = invalid
 	}
-	extra, invalid := c.extraLabels(in)
-	ch := diffLabels(node, kube.TopologyLabels(node.Labels, in, c.opts.SyncTopology), extra)
-	ch.invalid = invalid
+	if seen := m.LastSeen(); seen != "" && seen != node.Annotations[instances.LastSeenAnnotation] {
+		ch.Annotations[instances.LastSeenAnnotation] = &seen
+	}
 	return ch
 }
 
@@ -111,7 +115,7 @@ func (c *Cloud) syncLabels(cl *cluster) {
 		} else {
 			cl.relabel.Forget(name)
 			if err != nil && cl.ctx.Err() == nil {
-				klog.FromContext(cl.ctx).Error(err, "Could not update labels", "node", name)
+				klog.FromContext(cl.ctx).Error(err, "Could not update the Node's labels and annotations; may the controller patch Nodes?", "node", name)
 			}
 		}
 		cl.relabel.Done(name)
@@ -136,7 +140,7 @@ func (c *Cloud) relabel(ctx context.Context, cl *cluster, name string) error {
 		}
 		return nil
 	}
-	ch := c.labelChange(node, m.Instance)
+	ch := c.labelChange(node, m)
 	if len(ch.invalid) > 0 {
 		cl.notices.raise(ctx, node, labelLoop, reasonBadLabel, fmt.Sprintf("left out labels whose keys are not valid: %q", ch.invalid))
 	}

@@ -112,7 +112,7 @@ func (c *Cloud) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, 
 	m, err := instances.Match{}, instances.ErrNotManaged
 	if c.inv.Ownership(n) != instances.Foreign {
 		cl, syncErr := c.synced(ctx)
-		// Upstream has just asked whether it exists. Searching again would delay the next proof.
+		// Upstream has just asked whether it exists. It has no VM to be stopped.
 		if syncErr != nil || (n.ProviderID != "" && cl.notices.holds(node)) {
 			return false, syncErr
 		}

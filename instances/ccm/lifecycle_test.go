@@ -162,7 +162,7 @@ func TestHoldIsOneEventAndAMetric(t *testing.T) {
 		wantMetric(r, registry, "providerkit_nodes_held", "reason", "ReadyNodeMissing", 1)
 
 		r.must(r.cluster.SetReady(r.Context(), "hidden", false))
-		time.Sleep(time.Minute)
+		time.Sleep(6 * time.Minute)
 		wantMetric(r, registry, "providerkit_nodes_held", "reason", "ReadyNodeMissing", 0)
 		wantMetric(r, registry, "providerkit_node_deletions_total", "action", "allowed", 2)
 		reads, err := testutil.GetHistogramVecFromGatherer(registry, "providerkit_platform_read_duration_seconds", map[string]string{"driver": "fake"})
@@ -206,15 +206,16 @@ func TestNodeThatGoesOrRecoversDuringACallIsNotCountedAsHeld(t *testing.T) {
 	}
 }
 
-func TestHeldNodeCostsOneSearchForEachProof(t *testing.T) {
+func TestHeldNodeBacksOff(t *testing.T) {
 	withCloud(t, ccm.Options{}, func(r *rig) {
 		r.join("node")
 		r.kill("node")
-		time.Sleep(time.Minute)
+		time.Sleep(30 * time.Minute)
 		before := r.fake.Faults().Traffic().Requests
-		time.Sleep(time.Minute)
-		if calls := r.fake.Faults().Traffic().Requests - before; calls != 6 {
-			r.Errorf("%d calls in a minute", calls)
+		time.Sleep(30 * time.Minute)
+		// A proof and a refresh every five minutes.
+		if calls := r.fake.Faults().Traffic().Requests - before; calls < 6 || calls > 12 {
+			r.Errorf("%d calls in half an hour", calls)
 		}
 	})
 }

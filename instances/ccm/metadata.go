@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,9 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 	if reason := metadataReason(n, err); cl != nil && reason != "" {
 		cl.notices.raise(ctx, node, metadataLoop, reason, err.Error())
 	}
-	if d.Driver != "" && initialized(n) && !c.labelChange(node, d.Instance).empty() {
+	// Where a VM is must not wait for the next refresh to be recorded.
+	unrecorded := errors.Is(err, instances.ErrPending) && n.Annotations[instances.LastSeenAnnotation] == ""
+	if initialized(n) && (unrecorded || (d.Driver != "" && !c.labelChange(node, d.Match).empty())) {
 		cl.relabel.Add(n.Name)
 	}
 	if err != nil {
@@ -58,7 +61,11 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 		return leaveAlone(n), nil
 	}
 
-	cl.notices.clear(node, metadataLoop)
+	if unmatched := d.Selection.Unmatched; len(unmatched) > 0 {
+		cl.notices.raise(ctx, node, metadataLoop, reasonRuleUnmatched, strings.Join(unmatched, "; ")+"; check the configured networks and CIDRs")
+	} else {
+		cl.notices.clear(node, metadataLoop)
+	}
 	return c.metadata(n, d), nil
 }
 

@@ -24,6 +24,7 @@ const (
 	reasonNotReady        = "VMNotReady"
 	reasonPlatformError   = "PlatformError"
 	reasonDeletionSkipped = "DeletionSkipped"
+	reasonRuleUnmatched   = "AddressRuleUnmatched"
 	reasonBadLabel        = "InvalidLabel"
 )
 

@@ -27,6 +27,8 @@ func Run(t *testing.T, p Platform) {
 		{"FollowsAddresses", testFollowsAddresses},
 		{"StoppedVMExists", testStoppedVMExists},
 		{"DestroyedVMIsProvedAbsent", testDestroyedVMIsProvedAbsent},
+		{"GoneNodesShareARound", testGoneNodesShareARound},
+		{"LastNodeGoesOnlyOnThePlatformsWord", testLastNode},
 		{"ReplacementIsNotTakenFromCache", testReplacement},
 		{"MissByNameProvesNothing", testMissByNameProvesNothing},
 		{"ForeignAndMalformedIDsCostNothing", testForeignAndMalformed},
@@ -125,20 +127,6 @@ func testStoppedVMExists(t *testing.T, p Platform) {
 	must(t, p.StopVM(n.Name))
 	if got := newRig(t, p).mustFind(n).Instance.State; got != instances.Stopped {
 		t.Errorf("its state is %v", got)
-	}
-}
-
-func testDestroyedVMIsProvedAbsent(t *testing.T, p Platform) {
-	n, _ := addVM(t, p)
-	witness, _ := addVM(t, p)
-	warm, cold := newRig(t, p, n, witness), newRig(t, p, n, witness)
-	warm.mustFind(n)
-	must(t, p.DestroyVM(n.Name))
-	for _, r := range []*rig{warm, cold} {
-		if _, err := r.lookup(n); !errors.Is(err, instances.ErrAbsent) {
-			t.Fatalf("got %v, want ErrAbsent", err)
-		}
-		r.awaitGone(n)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -37,6 +39,8 @@ type Faults struct {
 	traffic Traffic
 	latency time.Duration
 	plan    *plan
+	routes  []string // asked for, in order of first use
+	lost    string   // the one that is not served
 }
 
 // A plan fails the requests whose numbers are from first to last.
@@ -75,6 +79,7 @@ func (f *Faults) Clear() {
 }
 
 func (f *Faults) clear() {
+	f.lost = ""
 	if f.plan != nil {
 		close(f.plan.cleared)
 		f.plan = nil
@@ -134,7 +139,11 @@ func (f *Faults) Wrap(next http.Handler, endSessions func()) http.Handler {
 		f.addBytes(len(body))
 		w = &countingWriter{ResponseWriter: w, faults: f}
 
-		switch fault := f.admit(r.Context()); fault {
+		fault := f.admit(r.Context())
+		if f.isLost(r.URL.Path) {
+			fault = RouteNotFound
+		}
+		switch fault {
 		case "":
 			next.ServeHTTP(w, r)
 		case LostSession:
@@ -157,6 +166,37 @@ func (f *Faults) Wrap(next http.Handler, endSessions func()) http.Handler {
 			http.Error(w, fmt.Sprintf("unknown fault %q", fault), http.StatusInternalServerError)
 		}
 	})
+}
+
+// isLost notes the route of a path, and reports whether that is the one that is not served.
+// A route is the first three parts of a path, which is where APIs have their name and version.
+func (f *Faults) isLost(path string) bool {
+	parts := strings.SplitN(path, "/", 5)
+	route := strings.Join(parts[:min(len(parts), 4)], "/")
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.routes) < maxRoutes && !slices.Contains(f.routes, route) {
+		f.routes = append(f.routes, route)
+	}
+	return f.lost != "" && route == f.lost
+}
+
+// maxRoutes bounds the sweep where paths begin with an ID.
+const maxRoutes = 32
+
+// takeRoutes returns the routes asked for since it was last called.
+func (f *Faults) takeRoutes() (routes []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	routes, f.routes = f.routes, nil
+	return routes
+}
+
+// loseRoute answers 404 for one route until [Faults.Clear].
+func (f *Faults) loseRoute(route string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lost = route
 }
 
 func (f *Faults) addBytes(n int) {

@@ -65,6 +65,38 @@ func (r *rig) Find(ctx context.Context, q instances.Query) ([]instances.Instance
 	return r.driver.Find(ctx, q)
 }
 
+func (r *rig) Scan(ctx context.Context, searches int) (instances.FindFunc, error) {
+	if s, ok := r.driver.(instances.Scanner); ok {
+		return s.Scan(ctx, searches)
+	}
+	return r.Find, nil
+}
+
+func (r *rig) Sees(ctx context.Context, last instances.Place) (bool, error) {
+	if w, ok := r.driver.(instances.Witness); ok {
+		return w.Sees(ctx, last)
+	}
+	return false, nil
+}
+
+// remembered returns n as a controller leaves it that has seen its VM.
+func (r *rig) remembered(n instances.Node) instances.Node {
+	r.t.Helper()
+	n.Annotations = map[string]string{instances.LastSeenAnnotation: r.mustFind(n).LastSeen()}
+	return n
+}
+
+// mustKeep asks about n for more rounds than a deletion takes.
+func (r *rig) mustKeep(n instances.Node, when string) {
+	r.t.Helper()
+	for range 3 {
+		time.Sleep(time.Microsecond)
+		if gone, _ := r.inv.Gone(r.t.Context(), n); gone {
+			r.t.Fatalf("%s, the Node of a living VM was released for deletion", when)
+		}
+	}
+}
+
 func (r *rig) Close(ctx context.Context) error {
 	if c, ok := r.driver.(instances.Closer); ok {
 		return c.Close(ctx)

@@ -11,13 +11,14 @@ import (
 
 // Sweep injects each fault at every request of a lookup of living, and of a listing, from a new
 // driver and from one in use. The VM must never seem absent, and afterwards a destroyed one must.
+// It also restarts the controller during a round that fails, and with each route missing from the start.
 //
 // [Run] calls it for an ordinary VM. Call it yourself for each that your driver finds by a longer road.
 func Sweep(t *testing.T, p Platform, living instances.Node) {
-	dead, _ := addVM(t, p)
-	must(t, p.DestroyVM(dead.Name))
-	s := sweep{platform: p, living: living, dead: dead}
+	pair := addNeighbours(t, p, 2)
+	must(t, p.DestroyVM(pair[0].Name))
 	r := newRig(t, p)
+	s := sweep{platform: p, living: living, remembered: r.remembered(living), dead: pair[0], witness: pair[1]}
 	s.refs = []string{r.mustFind(living).Instance.Ref}
 	all, err := r.List(t.Context())
 	must(t, err)
@@ -26,6 +27,8 @@ func Sweep(t *testing.T, p Platform, living instances.Node) {
 	}
 	r.close()
 
+	t.Run("restart/missing route", s.missingRoutes)
+	t.Run("restart/during a round", s.restarts)
 	for _, read := range []sweepRead{{"lookup", s.lookup}, {"list", s.list}} {
 		for _, fault := range []Fault{Unavailable, ClosedConnection, LostSession, Hang} {
 			t.Run(fmt.Sprintf("%s/%s", read.name, fault), func(t *testing.T) { s.run(t, read, fault, true) })
@@ -38,9 +41,10 @@ func Sweep(t *testing.T, p Platform, living instances.Node) {
 }
 
 type sweep struct {
-	platform     Platform
-	living, dead instances.Node
-	refs         []string // of every VM, since a lost page can hold any
+	platform              Platform
+	living, dead, witness instances.Node
+	remembered            instances.Node // living, with its annotation
+	refs                  []string       // of every VM, since a lost page can hold any
 }
 
 // A sweepRead returns an error only if the living VM seemed absent, or the driver did not return.
@@ -67,7 +71,7 @@ func (s sweep) list(r *rig) error {
 }
 
 func (s sweep) run(t *testing.T, read sweepRead, fault Fault, once bool) {
-	warm := newRig(t, s.platform, s.living, s.dead)
+	warm := newRig(t, s.platform, s.living, s.dead, s.witness)
 	warm.awaitFound(s.living)
 	for n := 1; s.trial(warm, read, fault, n, once); n++ {
 	}
@@ -80,6 +84,42 @@ func (s sweep) run(t *testing.T, read sweepRead, fault Fault, once bool) {
 			t.Fatalf("after a fault at request %d, the destroyed VM gave %v; want ErrAbsent", n, err)
 		}
 		cold.close()
+	}
+}
+
+// missingRoutes starts a new controller behind a proxy that lacks one route.
+func (s sweep) missingRoutes(t *testing.T) {
+	faults := s.platform.Faults()
+	faults.takeRoutes()
+	r := newRig(t, s.platform)
+	r.mustFind(s.living)
+	r.close()
+	for _, route := range faults.takeRoutes() {
+		for _, n := range []instances.Node{s.living, s.remembered} {
+			r := newRig(t, s.platform, n, s.witness)
+			faults.loseRoute(route)
+			r.mustKeep(n, "with no "+route)
+			r.close()
+		}
+	}
+}
+
+// restarts ends a controller whose platform has failed from its 1st, 2nd, 4th... request on, and starts another.
+// The second knows only what is on the Nodes, and the living Node shares its rounds with a gone one.
+func (s sweep) restarts(t *testing.T) {
+	for n, hit := 1, true; hit; n *= 2 {
+		for _, broken := range []bool{true, false} {
+			r := newRig(t, s.platform, s.remembered, s.dead, s.witness)
+			if broken {
+				p := s.platform.Faults().set(RouteNotFound, n, false)
+				_, _ = r.inv.Gone(t.Context(), s.dead)
+				hit = p.hit.Err() != nil
+			} else {
+				r.awaitGone(s.dead)
+			}
+			r.mustKeep(s.remembered, fmt.Sprintf("around a restart at request %d", n))
+			r.close()
+		}
 	}
 }
 

@@ -6,11 +6,16 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
+)
+
+// These are spelled out so that a Cluster API provider need not import k8s.io/cloud-provider.
+const (
+	initTaint        = "node.cloudprovider.kubernetes.io/uninitialized"
+	nodeIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
 )
 
 // Node returns what an Inventory needs of node. The two share their label and annotation maps.
@@ -33,7 +38,7 @@ func Node(node *corev1.Node) instances.Node {
 			n.Ready, n.ReadyChanged = c.Status == corev1.ConditionTrue, c.LastTransitionTime.Time
 		}
 	}
-	for text := range strings.SplitSeq(node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr], ",") {
+	for text := range strings.SplitSeq(node.Annotations[nodeIPAnnotation], ",") {
 		if ip, err := netip.ParseAddr(text); err == nil {
 			n.NodeIPs = append(n.NodeIPs, ip.Unmap())
 		}
@@ -50,7 +55,7 @@ func Node(node *corev1.Node) instances.Node {
 }
 
 // IsInitTaint reports whether t is the taint that a cloud provider lifts once it has initialised a Node.
-func IsInitTaint(t corev1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider }
+func IsInitTaint(t corev1.Taint) bool { return t.Key == initTaint }
 
 // Addresses returns a Node's status.addresses. Without an IP address it returns none, since
 // upstream would take a lone hostname as a reason to erase the Node's.

@@ -42,16 +42,17 @@ func (c Config) policyFor(n instances.Node, in instances.Instance) netconfig.Pol
 	return p
 }
 
-// leadingFamily is that of the Node's primary address or, for a new Node, of the first that the guest lists.
+// leadingFamily is that of the primary address of a Node that has both families. A Node with one may
+// have had only an early report, so for it, as for a new one, it is that of the first address that
+// the guest lists and did not make up. IPv4 that leads already stays.
 func leadingFamily(n instances.Node, in instances.Instance) netconfig.Family {
-	for _, a := range n.Addresses {
-		if a.Role == netconfig.Internal {
-			return netconfig.FamilyOf(a.IP)
-		}
+	primary := slices.IndexFunc(n.Addresses, func(a netconfig.NodeAddress) bool { return a.Role == netconfig.Internal })
+	if primary >= 0 && slices.ContainsFunc(n.Addresses, func(a netconfig.NodeAddress) bool { return a.IP.Is4() }) {
+		return netconfig.FamilyOf(n.Addresses[primary].IP)
 	}
 	for _, nic := range in.NICs {
 		for _, a := range nic.Addresses {
-			if nic.Ignored == "" && a.IP.IsGlobalUnicast() {
+			if nic.Ignored == "" && a.IP.IsGlobalUnicast() && !a.IsAutoconfigured() {
 				return netconfig.FamilyOf(a.IP)
 			}
 		}

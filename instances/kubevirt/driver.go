@@ -28,7 +28,7 @@ type Driver struct {
 	vmis   collection[virtv1.VirtualMachineInstance]
 	hosts  hosts
 	guests guests
-	sawVM  atomic.Bool // the namespace has held a VM since New
+	sawVM  atomic.Bool // the namespace is known to have held a VM
 }
 
 // New returns a driver. It does no I/O.
@@ -63,6 +63,7 @@ func (d *Driver) Info() instances.Info {
 		Scheme:       d.cfg.Scheme,
 		Addresses:    d.cfg.Addresses,
 		AddressesFor: d.cfg.policyFor,
+		OneScope:     true,
 	}
 	if d.cfg.harvester() {
 		info.Key, info.Hostname = harvesterKey, instances.HostnameNodeName

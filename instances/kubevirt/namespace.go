@@ -2,19 +2,30 @@ package kubevirt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/providerkit/providerkit/instances"
 )
+
+var errNeverUsed = errors.New("no VM has been seen in the namespace")
+
+// Sees implements [instances.Witness]. The API server lists all of a namespace or refuses, and a miss
+// rests on such a listing, so it is enough that the VM was once seen in this namespace.
+func (d *Driver) Sees(_ context.Context, last instances.Place) (bool, error) {
+	return last.Scope == d.cfg.Namespace, nil
+}
 
 // checkEmptyNamespace returns nil if an empty listing can be believed. The API server gives the same
 // one for a namespace that is wrong or missing, so this one must have held a VM, and must still exist.
 func (d *Driver) checkEmptyNamespace(ctx context.Context) error {
 	if !d.sawVM.Load() {
-		return fmt.Errorf("no VM has been seen in the namespace %q, which may be the wrong one; if all its VMs are really gone, delete their Nodes by hand", d.cfg.Namespace)
+		return fmt.Errorf("%w %q, which may be the wrong one; if all its VMs are really gone, delete their Nodes by hand", errNeverUsed, d.cfg.Namespace)
 	}
 	namespaces := collection[metav1.PartialObjectMetadata]{client: d.client, path: "/api/v1/namespaces", name: (*metav1.PartialObjectMetadata).GetName}
 	found, err := namespaces.get(ctx, d.cfg.Namespace)

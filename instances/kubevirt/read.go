@@ -37,6 +37,9 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 // Find implements [instances.Driver]. It reads a VM directly if it can guess the name, and
 // otherwise searches the whole namespace, since the API cannot find an object by its UID.
 func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
+	if q.Ref != "" {
+		d.sawVM.Store(true)
+	}
 	if name := likeliestName(q); name != "" {
 		m, err := d.get(ctx, name)
 		if err != nil {

@@ -6,6 +6,6 @@
 // and lifts the taint.
 //
 // Call it on every reconcile until the [Result] is done. It needs get, list and patch on Nodes, and
-// patch on nodes/status to set addresses. Upstream sets topology labels only while the taint is on,
+// patch on nodes/status. Upstream sets topology labels only while the taint is on,
 // so either ask for them here or run package ccm, which fills in what an initialised Node lacks.
 package nodeinit

@@ -3,10 +3,12 @@ package nodeinit_test
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
 	"github.com/providerkit/providerkit/instances/nodeinit"
+	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
 
@@ -14,6 +16,7 @@ func ExampleInitialize() {
 	ctx, cluster := context.Background(), ccmtest.NewCluster()
 	workload := cluster.Client
 	vm := instances.Instance{Name: "worker-1", ProviderID: providerid.MustParse("kubevirt://worker-1")}
+	vm.NICs = []netconfig.NIC{{Addresses: []netconfig.Address{{IP: netip.MustParseAddr("192.0.2.10")}}}}
 
 	reconcile := func() {
 		result, err := nodeinit.Initialize(ctx, workload.CoreV1().Nodes(), vm, nodeinit.Options{Topology: true})

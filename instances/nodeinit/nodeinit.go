@@ -25,7 +25,9 @@ type Options struct {
 	// NodeName is the Node's name. If empty, the Node is the one with a name, the providerID or
 	// a system UUID of the VM.
 	NodeName string
-	// Addresses, if set, chooses the Node's addresses, and the taint stays until there is one.
+	// Addresses chooses the Node's addresses from the VM's NICs. Set it to the policy of the cluster's
+	// cloud provider. If nil, a Node keeps the addresses that it has, and one with none gets all that
+	// are usable. Either way the taint stays until it has one.
 	Addresses *netconfig.Policy
 	// Topology adds the instance type, zone and region labels that the Node lacks.
 	Topology bool
@@ -37,7 +39,7 @@ type State string
 // The states. The first two call for another try later.
 const (
 	NotRegistered      State = "NotRegistered" // its kubelet has not created the Node yet
-	WaitingForVM       State = "WaitingForVM"  // the VM lacks something that Options asks for
+	WaitingForVM       State = "WaitingForVM"  // the VM has no usable address, or lacks what Options asks for
 	Initialized        State = "Initialized"   // by this call
 	AlreadyInitialized State = "AlreadyInitialized"
 )
@@ -54,6 +56,14 @@ func (r Result) Done() bool { return r.State == Initialized || r.State == Alread
 
 // Initialize gives the Node of a VM its providerID, and lifts the init taint. It is idempotent,
 // and each write is conditional, so what others change meanwhile is kept.
+//
+// It reads only these fields of vm:
+//
+//   - ProviderID, which is required;
+//   - NICs, unless the Node already has an address and Options.Addresses is nil;
+//   - Name, Hostname, NodeNames and SystemUUIDs, of which one must lead to the Node, unless
+//     Options.NodeName is set or the Node has the providerID;
+//   - Type, Zone, Region and Incomplete, for Options.Topology.
 func Initialize(ctx context.Context, nodes typedcorev1.NodeInterface, vm instances.Instance, opts Options) (Result, error) {
 	if vm.ProviderID.IsZero() {
 		return Result{}, fmt.Errorf("VM %q has no providerID", vm.Name)

@@ -1,6 +1,7 @@
 package nodeinit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,10 +62,10 @@ func plan(node *corev1.Node, vm instances.Instance, opts Options) (changes, erro
 		c.labels = kube.TopologyLabels(node.Labels, vm, false)
 	}
 	// Once the Node is initialised its addresses are its cloud provider's, if it has one.
-	if opts.Addresses == nil || (!pending && len(n.Addresses) > 0) {
+	if hasAddress := len(n.Addresses) > 0; (opts.Addresses == nil && (hasAddress || !pending)) || (hasAddress && !pending) {
 		return c, nil
 	}
-	selection, err := opts.Addresses.Select(vm.NICs, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})
+	selection, err := cmp.Or(opts.Addresses, &netconfig.Policy{}).Select(vm.NICs, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})
 	switch {
 	case err == nil:
 		names := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a corev1.NodeAddress) bool {

@@ -1,6 +1,7 @@
 package nutanix
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -22,7 +23,6 @@ type Driver struct {
 	prober version.Prober
 	sawV3  atomic.Bool // v3 has answered about VMs since the last upgrade
 	floor  floor
-	names  lastNames
 
 	clusters   table[cluster]
 	hosts      table[string]
@@ -32,6 +32,7 @@ type Driver struct {
 var _ interface {
 	instances.Driver
 	instances.Counter
+	instances.Scanner
 	instances.Closer
 	instances.Reporter
 } = (*Driver)(nil)
@@ -64,8 +65,10 @@ func (d *Driver) Info() instances.Info {
 		},
 		ComparableUUID:    true,
 		IdentityCanChange: true,
-		Addresses:         d.config.Addresses,
-		Hostname:          instances.HostnameUnlessNodeIP,
+		// A miss takes up to eight reads, and must get them within its timeout.
+		Parallel:  2 * cmp.Or(d.config.VMReadsPerSecond, 2),
+		Addresses: d.config.Addresses,
+		Hostname:  instances.HostnameUnlessNodeIP,
 	}
 }
 
@@ -88,26 +91,30 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing VMs: %w", err)
 	}
-	d.names.note(vms)
 	return d.describe(ctx, distinct(vms)), nil
 }
 
 // Find implements [instances.Driver].
 func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
-	lastName := d.names.of(q.Ref)
+	return d.find(ctx, q, census{})
+}
+
+func (d *Driver) find(ctx context.Context, q instances.Query, shared census) ([]instances.Instance, error) {
 	vms, err := withGeneration(ctx, d, func(g generation) ([]vm, error) {
-		s := search{driver: d, generation: g, query: q, lastName: lastName}
+		s := search{driver: d, generation: g, query: q}
+		if shared.version.Compare(g.version) == 0 {
+			s.shared = shared
+		}
 		err := s.run(ctx)
 		return s.found, err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("finding the VM of %q: %w", q.Name, err)
 	}
-	d.names.note(vms)
 	found := d.describe(ctx, distinct(vms))
 	for i, in := range found {
 		// It stands where the Node's VM stood, so it is as much in doubt as one with the Node's name.
-		if q.Key != "" && lastName != "" && in.Name == lastName {
+		if q.Key != "" && q.LastName != "" && in.Name == q.LastName {
 			found[i].NodeNames = []string{in.Name, q.Name}
 		}
 	}

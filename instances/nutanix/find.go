@@ -1,6 +1,7 @@
 package nutanix
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -20,13 +21,15 @@ const scanLimit = 1000
 type search struct {
 	driver *Driver
 	generation
-	query    instances.Query
-	lastName string // of the VM at query.Ref, if known
+	query  instances.Query
+	shared census
 
-	found      []vm
-	askedBIOS  bool // the BIOS UUID filter has answered
-	askedName  bool
-	v3Unserved bool
+	found       []vm
+	askedBIOS   bool // the BIOS UUID filter has answered
+	askedName   bool
+	v3Unserved  bool
+	gap         error // why a miss would prove nothing
+	biosFailure error
 }
 
 type step func(context.Context) ([]vm, error)
@@ -36,11 +39,15 @@ func (s *search) run(ctx context.Context) error {
 	likely := uuids(q.Ref, q.Key, q.SystemUUID.String())
 	rest := uuids(q.Ref, q.Key, q.SystemUUID.String(), q.SystemUUID.Swapped().String())[len(likely):]
 
-	steps := slices.Concat(
-		s.byID(s.inMain, likely), []step{s.byBIOS}, s.byName(s.inMain),
-		s.byID(s.inV3, likely), s.byName(s.inV3),
-		s.byID(s.inMain, rest), s.byID(s.inV3, rest), []step{s.scan},
-	)
+	mainFirst, mainLast := append([]step{s.byBIOS}, s.byName(s.inMain)...), s.byID(s.inMain, rest)
+	if s.shared.main.whole {
+		mainFirst, mainLast = []step{s.among(s.shared.main)}, nil
+	}
+	v3First, v3Last := s.byName(s.inV3), s.byID(s.inV3, rest)
+	if s.shared.v3.whole {
+		v3First, v3Last = []step{s.among(s.shared.v3)}, nil
+	}
+	steps := slices.Concat(s.byID(s.inMain, likely), mainFirst, s.byID(s.inV3, likely), v3First, mainLast, v3Last, []step{s.scan})
 	for _, next := range steps {
 		vms, err := next(ctx)
 		if err != nil {
@@ -48,10 +55,20 @@ func (s *search) run(ctx context.Context) error {
 		}
 		s.found = append(s.found, slices.DeleteFunc(vms, s.unrelated)...)
 		if slices.ContainsFunc(s.found, s.settles) {
-			break
+			return nil
 		}
 	}
-	return nil
+	if q.Key == "" || slices.ContainsFunc(s.found, s.hasKey) || slices.ContainsFunc(s.found, s.hasUUID) {
+		return nil
+	}
+	return s.gap
+}
+
+func (s *search) among(l listing) step {
+	return func(context.Context) ([]vm, error) {
+		s.askedName = true
+		return l.near(s.query), nil
+	}
 }
 
 // uuids returns the distinct texts that could be an extId.
@@ -78,7 +95,7 @@ func (s *search) hasName(v vm) bool {
 }
 
 func (s *search) unrelated(v vm) bool {
-	wasThere := (v.extID != "" && v.extID == s.query.Ref) || (v.name != "" && v.name == s.lastName)
+	wasThere := (v.extID != "" && v.extID == s.query.Ref) || (v.name != "" && v.name == s.query.LastName)
 	return !s.hasKey(v) && !s.hasUUID(v) && !s.hasName(v) && !wasThere
 }
 
@@ -101,7 +118,9 @@ func (s *search) inV3(ask question) step {
 			return nil, nil
 		}
 		vms, served, err := s.driver.askV3(ctx, s.generation, func(api vmAPI) ([]vm, error) { return ask(ctx, api) })
-		s.v3Unserved = !served
+		if s.v3Unserved = !served; !served && err == nil && s.query.Key != "" && s.query.API != apiV4 {
+			s.gap = s.driver.doubtLostV3(ctx)
+		}
 		if hasStatus(err, http.StatusForbidden) && slices.ContainsFunc(s.found, s.hasUUID) {
 			// A role with no rights in v3 cannot prove a miss, but it has a hit.
 			s.v3Unserved, err = true, nil
@@ -117,7 +136,7 @@ func (s *search) byID(in func(question) step, ids []string) []step {
 }
 
 func (s *search) byName(in func(question) step) []step {
-	names := slices.DeleteFunc(slices.Compact([]string{s.lastName, s.query.Name}), func(name string) bool { return name == "" })
+	names := slices.DeleteFunc(slices.Compact([]string{s.query.LastName, s.query.Name}), func(name string) bool { return name == "" })
 	return convert(names, func(name string) step {
 		return in(func(ctx context.Context, api vmAPI) ([]vm, error) {
 			s.askedName = true
@@ -130,11 +149,14 @@ func (s *search) byBIOS(ctx context.Context) ([]vm, error) {
 	if s.query.SystemUUID.IsZero() {
 		return nil, nil
 	}
-	if support, err := s.driver.filtersBIOS(ctx, s.generation); support != version.Supported {
-		return nil, err
+	var vms []vm
+	support, err := s.driver.filtersBIOS(ctx, s.generation)
+	if support == version.Supported {
+		vms, err = s.main.list(ctx, biosFilter(s.query.SystemUUID), unbounded)
 	}
-	s.askedBIOS = true
-	return s.main.list(ctx, biosFilter(s.query.SystemUUID), unbounded)
+	// If the filter fails, the scan stands in.
+	s.askedBIOS, s.biosFailure = support == version.Supported && err == nil, err
+	return vms, nil
 }
 
 // scan looks for a providerid attribute, which has no filter, and for a BIOS UUID where that has none.
@@ -145,9 +167,16 @@ func (s *search) scan(ctx context.Context) ([]vm, error) {
 	if !forAttribute && !forBIOS {
 		return nil, nil
 	}
-	vms, err := s.main.list(ctx, "", scanLimit)
-	if !errors.Is(err, errTooMany) {
-		return vms, err
+	if s.shared.main.byTerm != nil {
+		return s.shared.main.near(s.query), nil
+	}
+	if !s.shared.tooMany {
+		if vms, err := s.main.list(ctx, "", scanLimit); !errors.Is(err, errTooMany) {
+			return vms, err
+		}
+	}
+	if s.query.Ref == "" {
+		s.gap = cmp.Or(s.gap, s.biosFailure)
 	}
 	if s.query.Key != "" && len(uuids(s.query.Key, s.query.SystemUUID.String())) == 0 && len(s.found) == 0 {
 		return nil, errors.New("only its name could be searched for: its providerID is no UUID, it has no system UUID, and there are too many VMs to read them all")

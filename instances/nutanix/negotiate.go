@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
+	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/providerid"
 	"github.com/providerkit/providerkit/version"
 )
@@ -59,12 +61,15 @@ func (d *Driver) negotiate(ctx context.Context, n namespace) (version.Version, e
 	return v, err
 }
 
+const announceTimeout = 10 * time.Second
+
 // announced returns the highest version of n that Prism says it serves, or zero if it does not say.
 func (d *Driver) announced(ctx context.Context, n namespace) (version.Version, error) {
-	body, err := d.client.do(ctx, request{method: http.MethodOptions, path: "/api/" + n.name + "/unversioned/info"})
-	var e *apiError
-	if errors.As(err, &e) && e.status != http.StatusUnauthorized && e.status != http.StatusTooManyRequests {
-		// Old releases refuse the call in many ways. If this is an outage, the probes meet it too.
+	brief, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	body, err := d.client.do(brief, request{method: http.MethodOptions, path: "/api/" + n.name + "/unversioned/info"})
+	if err != nil && ctx.Err() == nil && !errors.Is(err, instances.ErrUnauthorized) && !hasStatus(err, http.StatusTooManyRequests) {
+		// Old releases and proxies refuse the call in many ways. If this is an outage, the probes meet it too.
 		return version.Version{}, nil
 	}
 	var reply struct{ Data version.Version }
@@ -121,13 +126,24 @@ func (d *Driver) askV3(ctx context.Context, g generation, ask func(vmAPI) ([]vm,
 	return nil, false, err
 }
 
+// doubtLostV3 returns nil only if Prism is too new for us to know that it has v3. Every release
+// up to vmm v4.3 has, so there a 404 for its routes comes from something in between.
+func (d *Driver) doubtLostV3(ctx context.Context) error {
+	highest, err := d.announced(ctx, vmmAPI)
+	if err == nil && highest.Compare(v43) <= 0 {
+		err = errors.New("the v3 API, which can know a VM that v4 does not, is not served; let /api/nutanix/v3 through to Prism Central")
+	}
+	return err
+}
+
 func biosFilter(u providerid.UUID) string {
 	return odataAnyOf("biosUuid", u.String(), u.Swapped().String())
 }
 
 // filtersBIOS says whether VMs can be searched by BIOS UUID.
 func (d *Driver) filtersBIOS(ctx context.Context, g generation) (version.Support, error) {
-	if !g.hasV4() {
+	// What an older release makes of the filter is not known, and Nutanix's own code does not send it one.
+	if g.version.Compare(v43) < 0 {
 		return version.Unsupported, nil
 	}
 	return d.prober.Check(ctx, "the biosUuid filter of "+g.version.String(), func(ctx context.Context) (bool, error) {

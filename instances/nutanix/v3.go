@@ -70,7 +70,7 @@ func (w v3VM) vm() vm {
 	r := w.Status.Resources
 	v := vm{
 		extID: strings.ToLower(w.Metadata.UUID), name: cmp.Or(w.Status.Name, w.Spec.Name),
-		biosUUID: r.BIOSUUID, source: strings.ToLower(r.Parent.UUID), power: r.PowerState,
+		api: apiV3, biosUUID: r.BIOSUUID, source: strings.ToLower(r.Parent.UUID), power: r.PowerState,
 		cluster: w.Status.Cluster.reference(), host: r.Host.reference(), categories: w.Metadata.categories(),
 	}
 	for _, n := range r.NICs {

@@ -47,7 +47,7 @@ type v4Network struct {
 func (w v4VM) vm() vm {
 	v := vm{
 		extID: strings.ToLower(w.ExtID), name: w.Name, biosUUID: w.BIOSUUID, source: strings.ToLower(w.Source.ExtID),
-		power: w.PowerState, attributes: w.CustomAttributes,
+		api: apiV4, power: w.PowerState, attributes: w.CustomAttributes,
 		cluster: reference{id: strings.ToLower(w.Cluster.ExtID)}, host: reference{id: strings.ToLower(w.Host.ExtID)},
 	}
 	for _, c := range w.Categories {

@@ -19,12 +19,16 @@ import (
 // A vm is what either API says of a VM. IDs are in lower case.
 type vm struct {
 	extID, name, biosUUID, source string
+	api                           string // that showed it
 	power                         string
 	attributes                    []string // "key:value"
 	nics                          []netconfig.NIC
 	cluster, host                 reference
 	categories                    categories
 }
+
+// The values of Instance.API. They are stored on Nodes.
+const apiV3, apiV4 = "v3", "v4"
 
 // A reference has a name only in v3.
 type reference struct{ id, name string }
@@ -126,7 +130,7 @@ func (v vm) instance() instances.Instance {
 	in := instances.Instance{
 		SystemUUIDs: v.systemUUIDs(),
 		Ref:         cmp.Or(v.extID, "no extId/"+v.name),
-		Scope:       v.cluster.id, ClonedFrom: v.source,
+		Scope:       v.cluster.id, API: v.api, ClonedFrom: v.source,
 		Name: v.name, Hostname: v.name,
 		State: v.state(), NICs: v.nics, Type: "ahv-vm",
 	}

@@ -62,6 +62,7 @@ func (d *Driver) Info() instances.Info {
 		Scheme:     providerid.SchemePowerVS,
 		Key:        d.key,
 		AlwaysList: true,
+		OneScope:   true,
 		Addresses:  d.cfg.Addresses,
 		AddressesFor: func(n instances.Node, in instances.Instance) netconfig.Policy {
 			return policyFor(d.cfg.Addresses, n, in)
@@ -114,6 +115,10 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 func (d *Driver) Find(ctx context.Context, _ instances.Query) ([]instances.Instance, error) {
 	return d.List(ctx)
 }
+
+// Sees implements [instances.Witness]. Access is granted to a workspace as a whole, and the providerID
+// names this one, so a listing that succeeds leaves nothing out.
+func (d *Driver) Sees(context.Context, instances.Place) (bool, error) { return true, nil }
 
 // Close forgets the token and closes idle connections. Later calls fail with [instances.ErrClosed].
 func (d *Driver) Close(ctx context.Context) error {

@@ -74,7 +74,7 @@ func (t *callTransport) fetch(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode != http.StatusOK {
 		// The status is the news, even if the body breaks off.
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, errorBytes))
-		return nil, &statusError{code: resp.StatusCode, detail: strings.ReplaceAll(explanation(body), t.secret, "[redacted]")}
+		return nil, &statusError{code: resp.StatusCode, fromIBM: json.Valid(body), detail: strings.ReplaceAll(explanation(body), t.secret, "[redacted]")}
 	}
 	body, err := io.ReadAll(resp.Body)
 	if err != nil {
@@ -97,8 +97,9 @@ func explanation(body []byte) string {
 }
 
 type statusError struct {
-	code   int
-	detail string
+	code    int
+	detail  string
+	fromIBM bool // the body is JSON, which a proxy's page is not
 }
 
 func (e *statusError) Error() string {
@@ -106,10 +107,19 @@ func (e *statusError) Error() string {
 	if e.detail != "" {
 		text += fmt.Sprintf(": %.300q", e.detail)
 	}
+	if !e.fromIBM {
+		text += ", not in IBM's words; is a proxy in the way?"
+	}
 	return text
 }
 
 func hasStatus(err error, codes ...int) bool {
 	var e *statusError
 	return errors.As(err, &e) && slices.Contains(codes, e.code)
+}
+
+// refused is hasStatus, but for a 400 or 403 that did not come from IBM.
+func refused(err error, codes ...int) bool {
+	var e *statusError
+	return hasStatus(err, codes...) && errors.As(err, &e) && (e.fromIBM || e.code == http.StatusUnauthorized)
 }

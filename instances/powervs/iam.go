@@ -70,7 +70,7 @@ func (a *iam) login(ctx context.Context, g grant) (string, error) {
 		return err
 	})
 	switch {
-	case hasStatus(err, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden):
+	case refused(err, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden):
 		// IAM answers an unknown key with 400.
 		return "", fmt.Errorf("logging in to IAM: %w: %w", instances.ErrUnauthorized, err)
 	case err != nil:
@@ -94,7 +94,7 @@ func (a *iam) do(ctx context.Context, call func(client *http.Client, token strin
 	expired := func(err error) bool { return hasStatus(err, http.StatusUnauthorized) }
 	return a.tokens.Do(ctx, expired, func(token string) error {
 		err := exchange(ctx, a.transport, token, func(client *http.Client) error { return call(client, token) })
-		if hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+		if refused(err, http.StatusUnauthorized, http.StatusForbidden) {
 			return fmt.Errorf("%w; check the key's access to the workspace, and the account ID: %w", instances.ErrUnauthorized, err)
 		}
 		return err

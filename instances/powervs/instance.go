@@ -1,8 +1,10 @@
 package powervs
 
 import (
+	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/IBM-Cloud/power-go-client/power/models"
@@ -14,6 +16,7 @@ import (
 // toInstances translates the VMs of the workspace at home.
 func toInstances(home providerid.PowerVS, vms []*models.PVMInstanceReference, leases leaseBook) ([]instances.Instance, error) {
 	all := make([]instances.Instance, len(vms))
+	nameNetworks(vms)
 	for i, vm := range vms {
 		if vm != nil {
 			all[i] = toInstance(home, vm, leases)
@@ -26,6 +29,26 @@ func toInstances(home providerid.PowerVS, vms []*models.PVMInstanceReference, le
 		}
 	}
 	return all, nil
+}
+
+// nameNetworks fills in a network's name where one VM's entry lacks it and another's has it,
+// so that a rule that names the network still matches.
+func nameNetworks(vms []*models.PVMInstanceReference) {
+	var entries []*models.PVMInstanceNetwork
+	names := map[string]string{}
+	for _, vm := range vms {
+		if vm == nil {
+			continue
+		}
+		for _, e := range slices.Concat(vm.Networks, vm.Addresses) {
+			if e != nil && e.NetworkID != "" {
+				entries, names[e.NetworkID] = append(entries, e), cmp.Or(names[e.NetworkID], e.NetworkName)
+			}
+		}
+	}
+	for _, e := range entries {
+		e.NetworkName = cmp.Or(e.NetworkName, names[e.NetworkID])
+	}
 }
 
 func toInstance(home providerid.PowerVS, vm *models.PVMInstanceReference, leases leaseBook) instances.Instance {

@@ -23,6 +23,8 @@ type Driver inventory.Reader
 var (
 	_ instances.Driver   = (*Driver)(nil)
 	_ instances.Counter  = (*Driver)(nil)
+	_ instances.Scanner  = (*Driver)(nil)
+	_ instances.Witness  = (*Driver)(nil)
 	_ instances.Closer   = (*Driver)(nil)
 	_ instances.Reporter = (*Driver)(nil)
 )
@@ -40,6 +42,7 @@ func New(cfg Config) (*Driver, error) {
 		Info: instances.Info{
 			Name: driverName(server, cfg), Scheme: providerid.SchemeVSphere, Key: key, ComparableUUID: true,
 			Addresses: cfg.Addresses, AddressesFor: addressesFor(cfg.Addresses), Hostname: instances.HostnameFirst,
+			OneScope: len(cfg.Datacenters) == 1 && !strings.ContainsAny(cfg.Datacenters[0], "*?["),
 		},
 		Datacenters: slices.Clone(cfg.Datacenters),
 		Categories:  translate.Categories{Zone: cfg.ZoneCategory, Region: cfg.RegionCategory},
@@ -96,6 +99,16 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) { retur
 // providerID go unmatched, it checks the name and UUID of every VM in the configured datacenters.
 func (d *Driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
 	return d.reader().FindNode(ctx, q)
+}
+
+// Scan implements [instances.Scanner]. The searches share one check of every VM's name and UUID.
+func (d *Driver) Scan(ctx context.Context, _ int) (instances.FindFunc, error) {
+	return d.reader().Scan(ctx), nil
+}
+
+// Sees implements [instances.Witness]: the account still has a role on the folder that held the VM.
+func (d *Driver) Sees(ctx context.Context, last instances.Place) (bool, error) {
+	return d.reader().Sees(ctx, last.Folder)
 }
 
 // Count implements [instances.Counter]. It counts templates too.

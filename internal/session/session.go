@@ -27,6 +27,9 @@ type Manager[C, S comparable] struct {
 	Login func(context.Context, C) (S, error)
 	// Logout may be nil.
 	Logout func(context.Context, S) error
+	// Linger is how long a login or logout goes on after its context has ended, while its caller
+	// returns. Set it if one that is cut short would leave a session open at the platform.
+	Linger time.Duration
 
 	once sync.Once
 	turn chan struct{} // a mutex that a context can give up on
@@ -45,37 +48,65 @@ type rejection[C comparable] struct {
 	until time.Time
 }
 
-func (m *Manager[C, S]) lock(ctx context.Context) error {
+// locked calls do with the turn held.
+func (m *Manager[C, S]) locked(ctx context.Context, do func(context.Context) error) error {
 	m.once.Do(func() { m.turn = make(chan struct{}, 1) })
+	run := func(ctx context.Context) error {
+		select {
+		case m.turn <- struct{}{}:
+			defer func() { <-m.turn }()
+			return do(ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if m.Linger == 0 {
+		return run(ctx)
+	}
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() {
+		defer cancel()
+		defer func() {
+			if p := recover(); p != nil {
+				result <- fmt.Errorf("the session's client panicked: %v", p)
+			}
+		}()
+		result <- run(late)
+	}()
 	select {
-	case m.turn <- struct{}{}:
-		return nil
+	case err := <-result:
+		return err
 	case <-ctx.Done():
+		time.AfterFunc(m.Linger, cancel)
 		return ctx.Err()
 	}
 }
 
-func (m *Manager[C, S]) unlock() { <-m.turn }
-
 // Get returns the session, after logging in if need be. A working session outlasts credentials that
 // cannot be read or do not work yet, since a Secret and its platform never change at the same instant.
 func (m *Manager[C, S]) Get(ctx context.Context) (S, error) {
-	var none S
-	if err := m.lock(ctx); err != nil {
-		return none, err
-	}
-	defer m.unlock()
-	if m.closed {
-		return none, instances.ErrClosed
-	}
-	err := m.renew(ctx)
-	if !m.open {
-		return none, err
-	}
+	var none, session S
+	err := m.locked(ctx, func(late context.Context) error {
+		if m.closed {
+			return instances.ErrClosed
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := m.renew(late)
+		if !m.open {
+			return err
+		}
+		if session = m.session; err != nil {
+			logr.FromContextOrDiscard(ctx).V(2).Info("Keeping the present session", "err", err)
+		}
+		return nil
+	})
 	if err != nil {
-		logr.FromContextOrDiscard(ctx).V(2).Info("Keeping the present session", "err", err)
+		return none, err
 	}
-	return m.session, nil
+	return session, nil
 }
 
 func (m *Manager[C, S]) renew(ctx context.Context) error {
@@ -127,25 +158,21 @@ func (m *Manager[C, S]) Do(ctx context.Context, expired func(error) bool, use fu
 
 // drop forgets s, unless another caller has already replaced it.
 func (m *Manager[C, S]) drop(ctx context.Context, s S) error {
-	if err := m.lock(ctx); err != nil {
-		return err
-	}
-	defer m.unlock()
-	if m.session == s {
-		// Part of it may live on, such as a second login made with it. An error is to be expected.
-		_ = m.logout(ctx)
-	}
-	return nil
+	return m.locked(ctx, func(ctx context.Context) error {
+		if m.session == s {
+			// Part of it may live on, such as a second login made with it. An error is to be expected.
+			_ = m.logout(ctx)
+		}
+		return nil
+	})
 }
 
 // Close logs out. Get fails from then on.
 func (m *Manager[C, S]) Close(ctx context.Context) error {
-	if err := m.lock(ctx); err != nil {
-		return err
-	}
-	defer m.unlock()
-	m.closed = true
-	return m.logout(ctx)
+	return m.locked(ctx, func(ctx context.Context) error {
+		m.closed = true
+		return m.logout(ctx)
+	})
 }
 
 func (m *Manager[C, S]) logout(ctx context.Context) error {

@@ -28,6 +28,9 @@ type VM struct {
 	// IPs are those of one NIC on "VM Network". Net, if set, is reported in its place.
 	IPs []netip.Addr
 	Net []types.GuestNicInfo
+	// Devices and Networks are what vCenter itself knows of the NICs. By default it knows nothing.
+	Devices  []types.BaseVirtualDevice
+	Networks []types.ManagedObjectReference
 
 	CPUs, MemoryMiB int32  // 2 and 4096 by default
 	GuestID         string // "ubuntu64Guest" by default
@@ -77,6 +80,7 @@ func (spec VM) build(serial int, at site) *simulator.VirtualMachine {
 	// The simulator numbers its own objects from 1.
 	vm.Self = types.ManagedObjectReference{Type: "VirtualMachine", Value: fmt.Sprintf("vm-%d", 1_000_000+serial)}
 	vm.Name, vm.Parent, vm.ResourcePool = spec.Name, &at.folder, &at.pool
+	vm.Network = spec.Networks
 	vm.Datastore = []types.ManagedObjectReference{at.datastore}
 	// The simulator notes each power task in the VM's log file, and complains on the global log if it has none.
 	if logFile := reflect.ValueOf(vm).Elem().FieldByName("log"); logFile.Kind() == reflect.String {
@@ -85,7 +89,7 @@ func (spec VM) build(serial int, at site) *simulator.VirtualMachine {
 	directory := "[LocalDS_0] " + vm.Self.Value
 	vm.Config = &types.VirtualMachineConfigInfo{
 		Name: spec.Name, Uuid: spec.UUID.String(), Template: spec.Template, GuestId: cmp.Or(spec.GuestID, "ubuntu64Guest"),
-		Hardware: types.VirtualHardware{NumCPU: cmp.Or(spec.CPUs, 2), MemoryMB: cmp.Or(spec.MemoryMiB, 4096)},
+		Hardware: types.VirtualHardware{NumCPU: cmp.Or(spec.CPUs, 2), MemoryMB: cmp.Or(spec.MemoryMiB, 4096), Device: spec.Devices},
 		Files:    types.VirtualMachineFileInfo{VmPathName: directory + "/vm.vmx", LogDirectory: directory},
 	}
 	for _, key := range slices.Sorted(maps.Keys(spec.ExtraConfig)) {

@@ -26,11 +26,22 @@ func NICs(vmi *virtv1.VirtualMachineInstance) []netconfig.NIC {
 	reported := slices.Clone(vmi.Status.Interfaces)
 	for _, network := range vmi.Spec.Networks {
 		nic := netconfig.NIC{Name: network.Name, Network: networkName(vmi.Namespace, network)}
+		for _, device := range vmi.Spec.Domain.Devices.Interfaces {
+			if device.Name == network.Name {
+				nic.MAC = mac(device.MacAddress)
+			}
+		}
 		at := slices.IndexFunc(reported, func(i virtv1.VirtualMachineInstanceNetworkInterface) bool {
 			return i.Name != "" && i.Name == network.Name
 		})
+		if at < 0 && nic.MAC != "" {
+			// The guest's report can lack the name.
+			at = slices.IndexFunc(reported, func(i virtv1.VirtualMachineInstanceNetworkInterface) bool {
+				return i.Name == "" && mac(i.MAC) == nic.MAC
+			})
+		}
 		if at >= 0 {
-			nic.MAC, nic.Addresses = mac(reported[at].MAC), addresses(reported[at])
+			nic.MAC, nic.Addresses = cmp.Or(mac(reported[at].MAC), nic.MAC), addresses(reported[at])
 			reported = slices.Delete(reported, at, at+1)
 		}
 		nics = append(nics, nic)

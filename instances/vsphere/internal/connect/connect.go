@@ -48,6 +48,7 @@ type Session struct {
 func New(opts Options) *Conn {
 	c := &Conn{}
 	c.sessions.Credentials, c.sessions.Login, c.sessions.Logout = opts.Credentials, opts.login, logout
+	c.sessions.Linger = linger
 	return c
 }
 

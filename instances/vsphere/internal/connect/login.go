@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/vmware/govmomi/session"
 	"github.com/vmware/govmomi/sts"
@@ -18,6 +19,10 @@ import (
 
 	"github.com/providerkit/providerkit/instances"
 )
+
+// linger lets a login end after its caller has given up. vCenter opens the session either way,
+// and only the reply gives the means to close it.
+const linger = 10 * time.Second
 
 func (o Options) login(ctx context.Context, creds Credentials) (_ *Session, err error) {
 	if creds.SessionManagerURL == "" && (creds.Username == "" || creds.Password == "") {
@@ -50,6 +55,7 @@ func (o Options) login(ctx context.Context, creds Credentials) (_ *Session, err 
 	}
 
 	s := &Session{Client: client}
+	s.rest.Linger = linger
 	s.rest.Credentials = nothing[struct{}]
 	s.rest.Login = func(ctx context.Context, _ struct{}) (*rest.Client, error) { return restLogin(ctx, client, creds) }
 	if creds.SessionManagerURL == "" {

@@ -68,6 +68,31 @@ func readMetadata(ctx context.Context, c *vim25.Client, tree translate.Tree, vms
 	return nil
 }
 
+// readDevices adds the NICs and networks of the VMs whose guests do not say which network each is on.
+func readDevices(ctx context.Context, c *vim25.Client, tree translate.Tree, vms []*translate.Entity) error {
+	spec := types.PropertyFilterSpec{
+		PropSet: []types.PropertySpec{
+			{Type: translate.TypeVM, PathSet: []string{translate.DevicesProperty, "network"}},
+			{Type: "Network", PathSet: []string{"name", "summary"}},
+		},
+		ReportMissingObjectsInResults: types.New(true),
+	}
+	for _, vm := range vms {
+		if vm.HasUnnamedNetwork() {
+			spec.ObjectSet = append(spec.ObjectSet, types.ObjectSpec{
+				Obj: vm.Ref, Skip: types.New(false), SelectSet: []types.BaseSelectionSpec{step("", translate.TypeVM, "network")},
+			})
+		}
+	}
+	if len(spec.ObjectSet) == 0 {
+		return nil
+	}
+	if err := collect(ctx, c, tree, spec); err != nil {
+		return fmt.Errorf("reading the VMs' devices: %w", err)
+	}
+	return nil
+}
+
 var errNoDatacenter = errors.New("missing datacenter")
 
 // datacenters returns the configured datacenters, or all. One that cannot be seen is an

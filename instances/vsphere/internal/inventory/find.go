@@ -19,22 +19,22 @@ import (
 
 // Find returns every VM that has one of the query's identities, or its name and no UUID.
 func (r *Reader) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
-	return r.find(ctx, q, false)
+	return r.find(ctx, q, false, nil)
 }
 
 // FindNode keeps the contract of [instances.Driver]. It is Find, but until it knows which Ref
-// the Node's VM had, it cannot rule out one that has lost both its UUID and its name.
+// the Node's VM had, it cannot rule out any that has lost its UUID.
 func (r *Reader) FindNode(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
-	return r.find(ctx, q, q.Ref == "")
+	return r.find(ctx, q, q.Ref == "", nil)
 }
 
-func (r *Reader) find(ctx context.Context, q instances.Query, doubtNameless bool) (found []instances.Instance, err error) {
+func (r *Reader) find(ctx context.Context, q instances.Query, doubtAll bool, shared *census) (found []instances.Instance, err error) {
 	uuids, err := uuidsOf(q)
 	if err != nil {
 		return nil, err
 	}
 	err = r.conn.Do(ctx, func(session *connect.Session) error {
-		s := &search{reader: r, client: session.Client, query: q, uuids: uuids, tree: translate.Tree{}, doubtNameless: doubtNameless}
+		s := &search{reader: r, client: session.Client, query: q, uuids: uuids, tree: translate.Tree{}, doubtAll: doubtAll, census: shared}
 		if err := s.run(ctx); err != nil {
 			return err
 		}
@@ -88,7 +88,8 @@ type search struct {
 	uuids  []providerid.UUID
 	tree   translate.Tree
 
-	doubtNameless bool
+	doubtAll bool
+	census   *census // nil unless searches share one
 }
 
 // run goes from the cheapest search to the dearest, until one is conclusive.
@@ -181,21 +182,19 @@ func (s *search) byGuestName(ctx context.Context) error {
 
 // scan checks the name and UUID of every VM, since the search index leaves out those that are inaccessible.
 func (s *search) scan(ctx context.Context) error {
-	all, err := s.reader.readAll(ctx, s.client, translate.IdentityProperties, nil)
-	if err != nil {
-		return err
+	all := s.census
+	if all == nil {
+		all = s.reader.takeCensus(ctx, s.client)
 	}
-	for _, folder := range all.All(translate.TypeFolder) {
-		if len(folder.Denied) > 0 {
-			return fmt.Errorf("cannot rule out the VMs in %v: vCenter withholds its %q", folder.Ref, folder.Denied)
-		}
+	if all.err != nil {
+		return all.err
 	}
-	for _, vm := range all.All(translate.TypeVM) {
-		if vm.UUID.IsZero() && vm.Name == "" {
-			return fmt.Errorf("cannot rule out %v: vCenter gives neither its name nor its UUID", vm.Ref)
-		}
-		if slices.Contains(s.uuids, vm.UUID) || s.cannotRuleOut(vm) {
-			if err := s.read(ctx, []translate.Ref{vm.Ref}, vm.UUID); err != nil {
+	for _, u := range append(slices.Clip(s.uuids), providerid.UUID{}) {
+		for _, vm := range all.byUUID[u] {
+			if u.IsZero() && !s.cannotRuleOut(vm) {
+				continue
+			}
+			if err := s.read(ctx, []translate.Ref{vm.Ref}, u); err != nil {
 				return err
 			}
 		}
@@ -203,9 +202,9 @@ func (s *search) scan(ctx context.Context) error {
 	return nil
 }
 
-// cannotRuleOut reports whether vm has no UUID, and a name that leaves it in doubt.
+// cannotRuleOut reports whether vm has no UUID, and nothing else shows that it is another's.
 func (s *search) cannotRuleOut(vm *translate.Entity) bool {
-	return vm.UUID.IsZero() && (vm.NamedLike(s.query.Name) || (s.doubtNameless && vm.Nameless()))
+	return vm.UUID.IsZero() && (s.doubtAll || vm.NamedLike(s.query.Name) || vm.NamedLike(s.query.LastName))
 }
 
 // sift returns the VMs to describe. A template is no rival to a VM, nor is a VM in another datacenter;

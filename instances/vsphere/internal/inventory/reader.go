@@ -73,6 +73,12 @@ func (r *Reader) describe(ctx context.Context, s *connect.Session, tree translat
 	if err := readMetadata(ctx, s.Client, tree, vms); err != nil {
 		return nil, err
 	}
+	// Devices are large, and matter only to a rule that names a network.
+	if policy := r.opts.Info.Addresses; len(policy.Internal.Networks)+len(policy.External.Networks) > 0 {
+		if err := readDevices(ctx, s.Client, tree, vms); err != nil {
+			return nil, err
+		}
+	}
 	places := r.tags.locate(ctx, s, tree, vms)
 	if err := ctx.Err(); err != nil {
 		return nil, err

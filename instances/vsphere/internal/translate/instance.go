@@ -3,7 +3,6 @@ package translate
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,12 +17,15 @@ func (t Tree) Instance(vm *Entity) instances.Instance {
 	dc, _ := t.Datacenter(vm.Ref)
 	in := instances.Instance{
 		Ref: vm.Ref.Value, Scope: dc.Path, Name: vm.Name, Hostname: vm.Hostname,
-		State: vm.state(), NICs: NICs(vm.Net, vm.ExtraConfig),
+		State: vm.state(), NICs: NICs(t.namedNet(vm), vm.ExtraConfig),
 		// Not nil: anyone can give a VM a Node's name in the inventory, so that claims nothing.
 		NodeNames: []string{},
 	}
 	if id, err := (providerid.VSphere{UUID: vm.UUID}).ID(); err == nil {
 		in.ProviderID, in.SystemUUIDs, in.Aliases = id, []providerid.UUID{vm.UUID}, []string{vm.UUID.Swapped().String()}
+	}
+	if vm.Parent.Value != "" {
+		in.Folder = vm.Parent.String()
 	}
 	if vm.Hostname != "" {
 		in.NodeNames = append(in.NodeNames, vm.Hostname)
@@ -68,8 +70,3 @@ func (e *Entity) NamedLike(node string) bool {
 	node, _, _ = strings.Cut(node, ".")
 	return node != "" && strings.EqualFold(name, node)
 }
-
-var placeholderName = regexp.MustCompile(`^(Unknown( VM)?( \(?\d+\)?)?|\d+)$`)
-
-// Nameless reports whether the VM goes by what a host calls one whose files it cannot read.
-func (e *Entity) Nameless() bool { return placeholderName.MatchString(e.Name) }

@@ -52,6 +52,10 @@ type Entity struct {
 	Hostname       string
 	Net            []types.GuestNicInfo
 	ExtraConfig    []types.BaseOptionValue
+	Cards          []*types.VirtualEthernetCard
+	Networks       []Ref
+
+	OpaqueID string // of an NSX network
 }
 
 // A Tree holds the entities of one read.
@@ -104,6 +108,9 @@ func (e *Entity) set(p types.DynamicProperty) {
 		e.MemoryMB, _ = p.Val.(int32)
 	case "summary.config.guestId":
 		e.GuestID = text
+	case "network":
+		refs, _ := p.Val.(types.ArrayOfManagedObjectReference)
+		e.Networks = refs.ManagedObjectReference
 	case "guest.hostName":
 		e.Hostname = text
 	case "guest.net":
@@ -111,6 +118,14 @@ func (e *Entity) set(p types.DynamicProperty) {
 		e.Net = nics.GuestNicInfo
 	}
 	switch v := p.Val.(type) {
+	case types.ArrayOfVirtualDevice:
+		for _, device := range v.VirtualDevice {
+			if card, ok := device.(types.BaseVirtualEthernetCard); ok {
+				e.Cards = append(e.Cards, card.GetVirtualEthernetCard())
+			}
+		}
+	case types.OpaqueNetworkSummary:
+		e.OpaqueID = v.OpaqueNetworkId
 	case types.OptionValue:
 		e.ExtraConfig = append(e.ExtraConfig, &v)
 	case types.ArrayOfOptionValue:
