@@ -92,7 +92,7 @@ func weigh(info *Info, q Query, in *Instance) (evidence Evidence, doubt string) 
 	case !hasName(in, q.Name):
 		return "", ""
 	case !readable:
-		return "", "has the Node's name, and its identity cannot be read"
+		return "", "could be the Node's VM, and its identity cannot be read"
 	case !claimed && (!info.ComparableUUID || !knowsUUIDs):
 		return ByName, ""
 	case info.IdentityCanChange:

@@ -141,6 +141,8 @@ func (inv *Inventory) play(ctx context.Context, r *round) {
 			plan := inv.rules.Plan(inv.memory.get(n).judged, subject(n), began)
 			d := demand{notBefore: earlier(plan.NotBefore, began), began: recent, ended: recent, proof: true, scans: scans}
 			suspects = append(suspects, &suspect{Node: n, targets: targets, search: d, missing: plan.Missing})
+		} else {
+			inv.memory.update(n, func(rec *record) { rec.round = nil })
 		}
 	}
 	if len(suspects) == 0 {

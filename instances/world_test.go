@@ -31,8 +31,19 @@ type world struct {
 
 // inWorld runs test with one fake platform, and any others given.
 func inWorld(t *testing.T, info instances.Info, opts instances.Options, test func(*world), others ...instances.Driver) {
+	fake := instancestest.NewFake(info)
+	run(t, fake, append([]instances.Driver{fake}, others...), opts, test)
+}
+
+// alone runs test with d as the only driver. It is a Fake, or embeds one.
+func alone(t *testing.T, d instancestest.Platform, opts instances.Options, test func(*world)) {
+	fake, _ := d.NewDriver()
+	run(t, fake.(*instancestest.Fake), []instances.Driver{d.(instances.Driver)}, opts, test)
+}
+
+func run(t *testing.T, fake *instancestest.Fake, drivers []instances.Driver, opts instances.Options, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, fake: instancestest.NewFake(info), reads: map[string]int{}}
+		w := &world{T: t, fake: fake, reads: map[string]int{}}
 		opts.Nodes = func() []instances.Node {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -44,7 +55,7 @@ func inWorld(t *testing.T, info instances.Info, opts instances.Options, test fun
 			w.reads[e.Method]++
 		}
 		var err error
-		w.inv, err = instances.NewInventory(append([]instances.Driver{w.fake}, others...), opts)
+		w.inv, err = instances.NewInventory(drivers, opts)
 		w.must(err)
 		defer func() { w.must(w.inv.Close(context.Background())) }()
 		// Real reads take time, and so no two begin at one instant.

@@ -118,6 +118,7 @@ func TestExtraLabelsAreMadeValidAndKeptCurrent(t *testing.T) {
 		data, err := os.ReadFile("testdata/labels.v1.yaml")
 		r.must(errors.Join(err, yaml.UnmarshalStrict(data, &want)))
 		got := r.node("node")
+		delete(got.Annotations, instances.LastSeenAnnotation)
 		if diff := cmp.Diff(want.Labels, got.Labels) + cmp.Diff(want.Annotations, got.Annotations); diff != "" {
 			r.Fatal(diff)
 		}

@@ -96,6 +96,8 @@ func TestRecordedV4Replies(t *testing.T) {
 		nics, notFound := read("prism-v4/nics-v4.1-on-aos-7.0.json"), read("prism-v4/vm-not-found.json")
 		c, _ := offline(func(r *http.Request) *http.Response {
 			switch {
+			case strings.Contains(r.URL.Path, "/v3/vms/"):
+				return response(http.StatusNotFound, `{"kind":"vm","message_list":[{"reason":"ENTITY_NOT_FOUND"}]}`)
 			case !strings.Contains(r.URL.Path, "/v4.1/") && !strings.Contains(r.URL.Path, "/v4.0/"):
 				return response(http.StatusNotFound, "")
 			case strings.HasSuffix(r.URL.Path, uuidA.String()):

@@ -174,6 +174,7 @@ func TestAVersionThatStaysAwayIsGivenUpAfterHalfAnHour(t *testing.T) {
 
 func TestAThrottleOrFaultWithStatus400DoesNotRuleOutTheBIOSFilter(t *testing.T) {
 	s := serve(t, nutanixtest.PC76)
+	addMany(t, s, 1001) // too many for a scan to stand in
 	for _, group := range []string{"RATE_LIMIT_EXCEEDED", "INTERNAL_ERROR"} {
 		c, p := behindProxy(t, s)
 		p.answer("biosUuid", http.StatusBadRequest, `{"data":{"error":[{"errorGroup":"`+group+`"}]}}`)

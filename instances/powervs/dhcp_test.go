@@ -209,3 +209,13 @@ func TestAHungDHCPServiceDelaysOneListAMinute(t *testing.T) {
 		})
 	}
 }
+
+func TestNetworkNameThatOneVMLacksComesFromAnother(t *testing.T) {
+	d := newDriver(t, always(http.StatusOK, `{"access_token":"t","pvmInstances":[
+		{"pvmInstanceID":"a","networks":[{"networkID":"n1","ipAddress":"192.0.2.1"}]},
+		{"pvmInstanceID":"b","networks":[{"networkID":"n1","networkName":"private","ipAddress":"192.0.2.2"}]}]}`).config())
+	vms, err := d.List(t.Context())
+	if must(t, err); vms[0].NICs[0].Network != "private" {
+		t.Errorf("got %+v", vms[0].NICs)
+	}
+}

@@ -131,3 +131,24 @@ func TestAHungIAMCostsAWorkingTokenOneWaitAndNoLease(t *testing.T) {
 		}
 	})
 }
+
+func TestAProxysPageIsNotARejectedKey(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusForbidden} {
+		for _, atLogin := range []bool{true, false} {
+			blocked := true
+			d := newDriver(t, script(func(r *http.Request) (int, string) {
+				if blocked && isLogin(r) == atLogin {
+					return status, "<html>Blocked</html>"
+				}
+				return http.StatusOK, `{"access_token":"t","pvmInstances":[]}`
+			}).config())
+			_, err := d.List(t.Context())
+			if wantError(t, err, "proxy"); errors.Is(err, instances.ErrUnauthorized) {
+				t.Errorf("%d: got %v", status, err)
+			}
+			blocked = false
+			_, err = d.List(t.Context())
+			must(t, err)
+		}
+	}
+}

@@ -147,3 +147,31 @@ func TestNICsReadTheDetailedList(t *testing.T) {
 		t.Errorf("got %+v", nics)
 	}
 }
+
+func TestNetworkThatTheGuestDoesNotNameIsReadFromTheDevice(t *testing.T) {
+	s := newServer(t, vspheretest.Options{})
+	card := func(key int32, mac string, backing types.BaseVirtualDeviceBackingInfo) types.BaseVirtualDevice {
+		var c types.VirtualVmxnet3
+		c.Key, c.MacAddress, c.Backing = key, mac, backing
+		return &c
+	}
+	group := ok(finder(s).Network(t.Context(), "DC0_DVPG0"))
+	standard := &types.VirtualEthernetCardNetworkBackingInfo{}
+	standard.DeviceName = "Storage"
+	keyless := nic(0, "", "203.0.113.5")
+	keyless.MacAddress = "00:50:56:AA:00:03"
+	n := ok(s.Add(vspheretest.VM{
+		Name: "worker", Networks: []types.ManagedObjectReference{group.Reference()},
+		Net: []types.GuestNicInfo{nic(4000, "", "192.0.2.5"), nic(4001, "", "198.51.100.5"), keyless},
+		Devices: []types.BaseVirtualDevice{
+			card(4000, "", nil), card(4001, "", ok(group.EthernetCardBackingInfo(t.Context()))), card(4002, "00:50:56:aa:00:03", standard),
+		},
+	}))
+	for network, want := range map[string]string{"DC0_DVPG0": "in 198.51.100.5", "storage": "in 203.0.113.5"} {
+		cfg := s.Config()
+		cfg.Addresses = netconfig.Policy{Internal: netconfig.Rule{Networks: []string{network}}, Unmatched: netconfig.UnmatchedBoth}
+		if d, err := newInventory(t, cfg).Describe(t.Context(), n); show(d.Selection.Addresses) != want {
+			t.Errorf("%s: got %v, %v; want %s", network, d.Selection.Addresses, err, want)
+		}
+	}
+}

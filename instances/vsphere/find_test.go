@@ -93,8 +93,9 @@ func TestInaccessibleVMExistsUntilItIsDestroyed(t *testing.T) {
 				t.Errorf("by its name: got %v", err)
 			}
 			must(t, s.DestroyVM(vmName))
-			for _, inv := range []*instances.Inventory{warm, cold} {
-				if _, err := inv.Lookup(t.Context(), n); !errors.Is(err, instances.ErrAbsent) {
+			// For a Node never seen, the bystander could be its VM.
+			for inv, want := range map[*instances.Inventory]error{warm: instances.ErrAbsent, cold: instances.ErrInconclusive} {
+				if _, err := inv.Lookup(t.Context(), n); !errors.Is(err, want) {
 					t.Errorf("once destroyed: got %v", err)
 				}
 			}

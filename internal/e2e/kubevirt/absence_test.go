@@ -234,3 +234,24 @@ func TestObjectsWithNothingButANameExist(t *testing.T) {
 		}
 	}
 }
+
+func TestSharedScanKeepsEveryDoubt(t *testing.T) {
+	s := newServer(t, harvester)
+	n := add(t, s, kubevirttest.VM{Name: "worker"})
+	orphan := add(t, s, kubevirttest.VM{Name: "orphan", Standalone: true})
+	find, err := newDriver(t, s.Config()).Scan(t.Context(), 3)
+	must(t, err)
+	const uid = "0b7e5c1e-6f0a-4c55-9a53-0d5a1f6d2c11"
+	requests := cost(s, func() {
+		_, err := find(t.Context(), instances.Query{Key: n.SystemUUID.String()})
+		wantError(t, err, "not the VM's UID")
+		for want, q := range []instances.Query{{Key: uid, Name: "gone"}, {Key: uid, Name: "other", SystemUUID: orphan.SystemUUID}} {
+			if vms, err := find(t.Context(), q); err != nil || len(vms) != want {
+				t.Errorf("%+v: got %v, %v", q, vms, err)
+			}
+		}
+	})
+	if requests > 0 {
+		t.Errorf("the searches made %d requests", requests)
+	}
+}

@@ -144,3 +144,31 @@ func TestNICs(t *testing.T) {
 		t.Errorf("a nil VMI has %v", got)
 	}
 }
+
+func TestEarlyIPv6ReportDoesNotFixThePrimaryFamily(t *testing.T) {
+	bothSchemes(t, func(t *testing.T, s *kubevirttest.Server) {
+		const slaac = "2001:db8::200:5eff:fe00:5301"
+		n := add(t, s, kubevirttest.VM{Name: "worker", IPs: ips(slaac)})
+		for _, step := range []struct {
+			reported []string
+			want     string
+		}{{[]string{slaac}, slaac}, {[]string{slaac, "192.0.2.1"}, "192.0.2.1"}, {[]string{"2001:db8::c", "192.0.2.1"}, "192.0.2.1"}} {
+			must(t, s.SetIPs(n.Name, ips(step.reported...)...))
+			d, err := newInventory(t, s.Config()).Describe(t.Context(), n)
+			must(t, err)
+			if n.Addresses = d.Selection.Addresses; n.Addresses[0].IP.String() != step.want {
+				t.Errorf("with %v: got %v", step.reported, n.Addresses)
+			}
+		}
+	})
+}
+
+func TestInterfaceReportedWithoutItsNameIsKnownByItsMAC(t *testing.T) {
+	vmi := &virtv1.VirtualMachineInstance{}
+	vmi.Spec.Networks = []virtv1.Network{multus("a", "default/vlan1")}
+	vmi.Spec.Domain.Devices.Interfaces = []virtv1.Interface{{Name: "a", MacAddress: "02:00:00:AB:CD:EF"}}
+	vmi.Status.Interfaces = []nicStatus{{InterfaceName: "enp1s0", MAC: "02:00:00:ab:cd:ef", IP: "192.0.2.9"}}
+	if nics := kubevirt.NICs(vmi); len(nics) != 1 || nics[0].Network != "default/vlan1" || len(nics[0].Addresses) != 1 {
+		t.Errorf("got %+v", nics)
+	}
+}

@@ -3,6 +3,7 @@ package translate
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -70,3 +71,8 @@ func (e *Entity) NamedLike(node string) bool {
 	node, _, _ = strings.Cut(node, ".")
 	return node != "" && strings.EqualFold(name, node)
 }
+
+var placeholderName = regexp.MustCompile(`^(Unknown( VM)?( \(?\d+\)?)?|\d+)$`)
+
+// Nameless reports whether the VM goes by what a host calls one whose files it cannot read.
+func (e *Entity) Nameless() bool { return placeholderName.MatchString(e.Name) }

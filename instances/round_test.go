@@ -1,0 +1,154 @@
+package instances_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/instancestest"
+)
+
+func (w *world) killAll(nodes []instances.Node) (dead []instances.Node) {
+	for _, n := range nodes {
+		dead = append(dead, w.kill(n))
+	}
+	return dead
+}
+
+// sweep plays upstream's lifecycle loop over several Nodes for at most limit, and returns those not released.
+func (w *world) sweep(nodes []instances.Node, limit time.Duration) []instances.Node {
+	for start := time.Now(); len(nodes) > 0 && time.Since(start) < limit; time.Sleep(pass) {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n instances.Node) bool {
+			gone, _ := w.inv.Gone(w.Context(), n)
+			return gone
+		})
+	}
+	return nodes
+}
+
+func TestManyGoneNodesGoTogether(t *testing.T) {
+	for _, c := range []struct {
+		gone           int
+		latency, limit time.Duration
+	}{{100, 2 * time.Second, 100 * time.Second}, {30, 6 * time.Second, 2 * time.Minute}, {12, 12 * time.Second, 3 * time.Minute}} {
+		alone(t, instancestest.NewFake(withUUIDs), defaults, func(w *world) {
+			dead := w.killAll(w.addMany(2 * c.gone)[:c.gone])
+			w.fake.Faults().SetLatency(c.latency)
+			left := w.sweep(dead, c.limit)
+			if reads := w.fake.Faults().Traffic().Requests; len(left) > 0 || reads > 2*c.gone+30 {
+				w.Errorf("at %v a read, %d of %d are left after %v and %d reads", c.latency, len(left), c.gone, c.limit, reads)
+			}
+		})
+	}
+}
+
+type scanning struct{ *instancestest.Fake }
+
+func (s scanning) Scan(ctx context.Context, _ int) (instances.FindFunc, error) {
+	vms, err := s.List(ctx)
+	return func(context.Context, instances.Query) ([]instances.Instance, error) { return vms, nil }, err
+}
+
+func TestRoundSharesOneScan(t *testing.T) {
+	alone(t, scanning{instancestest.NewFake(withUUIDs)}, defaults, func(w *world) {
+		left := w.sweep(w.killAll(w.addMany(100)[:50]), time.Minute)
+		if reads := w.fake.Faults().Traffic().Requests; len(left) > 0 || reads > 8 {
+			w.Errorf("%d are left after %d reads", len(left), reads)
+		}
+	})
+}
+
+func TestHeldNodesCostLittle(t *testing.T) {
+	alone(t, instancestest.NewFake(withUUIDs), defaults, func(w *world) {
+		dead := w.killAll(w.addMany(10))
+		w.sweep(dead, 30*time.Minute)
+		before := w.fake.Faults().Traffic().Requests
+		left := w.sweep(dead, 30*time.Minute)
+		if reads := w.fake.Faults().Traffic().Requests - before; len(left) != 10 || reads > 70 {
+			w.Errorf("%d held Nodes cost %d reads in their second half hour", len(left), reads)
+		}
+	})
+}
+
+func TestLivingNodesComeBeforeProofs(t *testing.T) {
+	// The platform answers one search a second, in order of arrival.
+	h := &hooked{Fake: instancestest.NewFake(instances.Info{ComparableUUID: true, Parallel: 2})}
+	alone(t, h, defaults, func(w *world) {
+		turn := make(chan struct{}, 1)
+		h.find = func(ctx context.Context, _ instances.Query) error {
+			turn <- struct{}{}
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+			<-turn
+			return nil
+		}
+		w.sweep(w.killAll(w.addMany(101)[:100]), time.Second)
+		var joiners []instances.Node
+		for i := range 10 {
+			joiners = append(joiners, w.unclaimed(w.add(fmt.Sprint("joiner-", i))))
+		}
+		if failed, took := w.refresh(joiners); failed > 0 || took > 30*time.Second {
+			w.Errorf("in the midst of 100 proofs, %d new Nodes failed, and ten took %v", failed, took)
+		}
+	})
+}
+
+func TestAddressesFollowHoweverSlowTheRead(t *testing.T) {
+	for latency, info := range map[time.Duration]instances.Info{25 * time.Second: {}, 110 * time.Second: {AlwaysList: true}} {
+		inWorld(t, info, defaults, func(w *world) {
+			nodes := w.addMany(10)
+			w.fake.Faults().SetLatency(latency)
+			for _, want := range []int{98, 99} {
+				w.must(w.fake.SetIPs(nodes[9].Name, ip(want)))
+				w.refresh(nodes)
+				time.Sleep(5 * time.Minute)
+				if d, err := w.inv.Describe(w.Context(), nodes[9]); err != nil || d.Selection.Addresses[0].IP != ip(want) {
+					w.Fatalf("at %v a read, the second refresh gave %v, %v", latency, d.Selection.Addresses, err)
+				}
+				time.Sleep(5 * time.Minute)
+			}
+		}, instancestest.NewFake(instances.Info{Scheme: "other"}))
+	}
+}
+
+func TestOldAnswerDoesNotStandInForAPlatformThatFails(t *testing.T) {
+	inWorld(t, withUUIDs, defaults, func(w *world) {
+		n := w.add("node")
+		w.find(n)
+		w.fake.Faults().Fail(instancestest.Hang)
+		for range 2 {
+			time.Sleep(5 * time.Minute)
+			w.refresh([]instances.Node{n})
+		}
+		if m, err := w.lookup(n); err == nil {
+			w.Errorf("got %s", m)
+		}
+	})
+}
+
+func TestSlowFirstListingFailsOneCallForEachWait(t *testing.T) {
+	alone(t, instancestest.NewFake(instances.Info{AlwaysList: true}), defaults, func(w *world) {
+		w.fake.Faults().SetLatency(22 * time.Second)
+		if failed, _ := w.refresh(w.addMany(100)); failed != 4 {
+			w.Errorf("%d Nodes failed", failed)
+		}
+	})
+}
+
+func TestTwoNodesDoNotClaimOneVMByNameInTheSameInstant(t *testing.T) {
+	inWorld(t, instances.Info{AlwaysList: true}, defaults, func(w *world) {
+		owner := w.add("vm")
+		w.must(w.fake.Update("vm", func(in *instances.Instance) { in.Hostname = "guest" }))
+		first, second := w.unclaimed(instances.Node{Name: "vm", Ready: true}), w.unclaimed(instances.Node{Name: "guest", Ready: true})
+		w.refresh([]instances.Node{first})
+		w.put(owner)
+		if d, err := w.inv.Describe(w.Context(), second); err == nil {
+			w.Errorf("got %s", d.Match)
+		}
+	})
+}
