@@ -49,6 +49,8 @@ func TestRestartForgetsNoScope(t *testing.T) {
 		r.kill("b-1")
 		r.kill("b-2")
 		r.kill("a-2")
+		// Two events of one Node at one instant would have one name.
+		r.fake.Faults().SetLatency(time.Millisecond)
 		defer start()()
 		time.Sleep(time.Minute)
 		if r.node("a-2") != nil {
@@ -98,8 +100,10 @@ func TestAddressRuleThatMatchesNothingIsAnEvent(t *testing.T) {
 	var info instances.Info
 	info.Addresses.External.CIDRs = []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
 	withRestarts(t, info, func(r *rig, start func() func()) {
+		n := r.addVM("node")
+		n.Ready = true
+		r.must(r.cluster.Add(r.Context(), n))
 		defer start()()
-		r.join("node")
 		time.Sleep(11 * time.Minute)
 		if message := r.wantOneEvent("node", "AddressRuleUnmatched"); !strings.Contains(message, "203.0.113.0/24") {
 			r.Errorf("%q does not name the rule", message)

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,6 +104,11 @@ var nodeTests = map[string]func(*rig){
 		r.node(platform, "mute", 7, func(n *instances.Node) { n.ProviderID, n.Initializing = "", true })
 		near := r.node(platform, "near", 8, nil)
 		must(r, platform.DestroyVM("gone"))
+		// With one datacenter, any VM is a witness for a Node that no controller has seen.
+		conf, err := os.ReadFile(config)
+		must(r, err)
+		conf = regexp.MustCompile(`(?m)^( +)server:`).ReplaceAll(conf, []byte("${1}datacenters: [DC0]\n${1}server:"))
+		must(r, os.WriteFile(config, conf, 0o600))
 		must(r, platform.SetIPs("moved", netip.MustParseAddr("192.0.2.66"), netip.MustParseAddr("fe80::1")))
 		must(r, platform.SetIPs("mute"))
 		r.machine("near", fmt.Sprintf(`spec: {providerID: "vsphere://%s"}`, strings.ToUpper(strings.TrimPrefix(near.ProviderID, "vsphere://"))))
