@@ -21,3 +21,9 @@ conda_install() {
 }
 
 go_install() { GOWORK=off GOBIN=$TOOLS/bin go install "$1"; }
+
+# build_program VERSION PACKAGE OUT builds what we ship: static, and on current versions.
+build_program() {
+	GOWORK=$ROOT/hack/current/go.work CGO_ENABLED=0 go build -trimpath -o "$3" \
+		-ldflags "-s -w -X github.com/providerkit/providerkit/internal/buildinfo.version=$1" "$2"
+}
