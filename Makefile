@@ -13,7 +13,7 @@ RACED   := ./instances ./instances/instancestest ./ipam ./etcdclean ./version
 # in_modules runs a command in each Go module, and stops at the first failure.
 in_modules = set -e; for m in $(MODULES); do echo "== $$m: $(1)"; (cd $$m && GOWORK=off $(1)); done
 
-.PHONY: test test-short test-slow build lint generate tidy bench soak install-check apidiff test-tools lint-tools
+.PHONY: test test-short test-slow build image lint generate tidy bench soak install-check apidiff test-tools lint-tools
 
 # The tests of real servers mostly wait, so more packages run at once than there are cores.
 test: test-tools
@@ -24,12 +24,16 @@ test-short:
 	GOWORK=off go test -vet=off -short ./...
 
 test-slow: test-tools
+	hack/tools/slow/qemu.sh
 	$(CURRENT) PROVIDERKIT_SLOW=1 go test -race -timeout 2h $(TESTED)
 	$(CURRENT) go test -timeout 1h ./bench/...
 	cd bench/peers && GOWORK=off go test ./...
 
 build:
 	$(CURRENT) CGO_ENABLED=0 go build -trimpath -o bin/ ./examples/ccm ./examples/doctor ./examples/bootdata ./examples/machinecontroller
+
+image:
+	hack/image.sh bin/ccm.oci.tar $(VERSION)
 
 lint: lint-tools
 	@$(call in_modules,go mod tidy -diff)
@@ -40,6 +44,8 @@ lint: lint-tools
 
 generate: lint-tools
 	$(CURRENT) go generate ./...
+	hack/tools/helm.sh
+	hack/manifest.sh >examples/ccm/manifest.yaml
 
 tidy:
 	@$(call in_modules,go mod tidy)

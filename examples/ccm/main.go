@@ -26,7 +26,7 @@ func main() {
 	settings.AddFlags(flags)
 
 	cmd, err := ccmapp.NewCommand(func(env ccmapp.Env, opts *ccm.Options) ([]instances.Driver, error) {
-		settings.Secrets, settings.ClusterName = env.Secrets, env.ClusterName
+		settings.Secrets = env.Secrets
 		set, err := platforms.Open(env.Provider, env.ConfigFile, settings)
 		if err != nil {
 			return nil, err

@@ -44,7 +44,7 @@ func (w workload) isController() bool {
 	})
 }
 
-func (d *doctor) checkControllers(ctx context.Context, c *cluster, nodes []corev1.Node) error {
+func (d *doctor) checkControllers(ctx context.Context, p *providerCommand, c *cluster, nodes []corev1.Node) error {
 	all, err := listWorkloads(ctx, c)
 	if err != nil {
 		return err
@@ -62,6 +62,18 @@ func (d *doctor) checkControllers(ctx context.Context, c *cluster, nodes []corev
 		}
 		d.show(subject{Object: w.String(), Summary: fmt.Sprintf("a CCM, with %d of %d pods ready", w.ready, w.replicas)})
 		d.Findings = append(d.Findings, w.findings(c.location, nodes, dnsWaits)...)
+	}
+	accounts := accountsOf(controllers, p.provider)
+	if p.account != "" {
+		accounts = []string{p.account}
+	}
+	if len(accounts) == 0 {
+		d.show(subject{Object: "Rights", Summary: "no CCM here runs as a service account; name one with --service-account"})
+	}
+	for _, account := range accounts {
+		if err := d.checkRights(ctx, c, account, p.rights()); err != nil {
+			d.skip("the rights of "+account, err)
+		}
 	}
 	return nil
 }

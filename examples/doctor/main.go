@@ -23,6 +23,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
+
+	"github.com/providerkit/providerkit/instances/platforms"
+	"github.com/providerkit/providerkit/internal/buildinfo"
 )
 
 func main() {
@@ -39,6 +42,7 @@ func main() {
 type doctor struct {
 	report
 	environ  []string
+	openers  map[string]platforms.Opener
 	progress *progress
 
 	target, management location
@@ -48,7 +52,7 @@ type doctor struct {
 }
 
 func run(ctx context.Context, args, environ []string, stdout, stderr io.Writer) int {
-	d := &doctor{environ: environ, progress: startProgress(stderr)}
+	d := &doctor{environ: environ, openers: platforms.DefaultOpeners(), progress: startProgress(stderr)}
 	root, err := d.command()
 	if err == nil {
 		root.SetArgs(append([]string{}, args...))
@@ -81,6 +85,7 @@ func run(ctx context.Context, args, environ []string, stdout, stderr io.Writer) 
 }
 
 func (d *doctor) command() (*cobra.Command, error) {
+	var version bool
 	root := &cobra.Command{
 		Use: "doctor",
 		Long: "doctor says what is wrong with a cluster's Nodes, platform, address pools, VMs, etcd or\n" +
@@ -90,10 +95,15 @@ func (d *doctor) command() (*cobra.Command, error) {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		// Help would exit with 0, which a script takes for health.
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if version {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), buildinfo.String())
+				return err
+			}
 			return errors.New("name what to check: nodes, platform, pools, vm, etcd or rancher")
 		},
 	}
+	root.Flags().BoolVar(&version, "version", false, "Print the version.")
 	root.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
 	root.CompletionOptions.HiddenDefaultCmd = true
 	fs := root.PersistentFlags()

@@ -28,6 +28,7 @@ func (d *doctor) nodesCommand() *providerCommand {
 			"Give it that controller's config file, flags and environment.",
 		Example: "  doctor nodes --cloud-provider vsphere --cloud-config vsphere.conf --management-context capi",
 	})
+	p.Flags().StringVar(&p.account, "service-account", "", "The CCM's account, as namespace/name, if not that of the CCM that runs now.")
 	p.RunE = d.check(func(ctx context.Context, names []string) error { return d.checkNodes(ctx, p, names) })
 	return p
 }
@@ -48,6 +49,12 @@ func (d *doctor) checkNodes(ctx context.Context, p *providerCommand, names []str
 	nodes, err := pick(all.Items, names)
 	if err != nil {
 		return err
+	}
+	d.showRemarks(set.Remarks)
+	d.checkJobs(ctx, p, c)
+	if len(set.Drivers) == 0 {
+		d.show(subject{Object: "Provider " + p.provider, Summary: "its config file asks for no Nodes to be managed"})
+		return nil
 	}
 	explainer, err := ccm.NewExplainer(set.Drivers, p.opts, all.Items)
 	if err != nil {
@@ -80,7 +87,7 @@ func (d *doctor) checkNodes(ctx context.Context, p *providerCommand, names []str
 			Fix: "check that the context, --cloud-provider and the config file's scopes belong together",
 		})
 	}
-	if err := d.checkControllers(ctx, c, all.Items); err != nil {
+	if err := d.checkControllers(ctx, p, c, all.Items); err != nil {
 		d.skip("whether the cloud-controller-manager can run", err)
 	}
 	d.show(tally(actions, len(nodes)))

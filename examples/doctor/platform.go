@@ -29,6 +29,7 @@ func (d *doctor) platformCommand() *providerCommand {
 		if err != nil {
 			return err
 		}
+		d.showRemarks(set.Remarks)
 		for _, driver := range set.Drivers {
 			object := "Platform " + driver.Info().Name
 			d.progress.say("asking " + driver.Info().Name)

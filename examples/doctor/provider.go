@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +23,7 @@ import (
 type providerCommand struct {
 	*cobra.Command
 	provider, config string
+	account          string // --service-account
 	settings         platforms.Options
 	opts             ccm.Options
 	secrets          *secrets
@@ -33,7 +37,7 @@ func (d *doctor) providerCommand(cmd *cobra.Command) *providerCommand {
 		}
 		return kube.NewSecrets(c), nil
 	})}}
-	p.settings = platforms.Options{Environ: d.environ, Secrets: p.secrets}
+	p.settings = platforms.Options{Openers: d.openers, Environ: d.environ, Secrets: p.secrets}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if p.config == "" {
 			return errors.New("give the cloud-controller-manager's config file with --cloud-config")
@@ -47,7 +51,7 @@ func (d *doctor) providerCommand(cmd *cobra.Command) *providerCommand {
 func (p *providerCommand) addFlags() error {
 	fs := p.Flags()
 	fs.AddFlagSet(p.Root().PersistentFlags())
-	fs.StringVar(&p.provider, "cloud-provider", "", "vsphere, nutanix, ibm, harvester, kubevirt, or providerkit for a file that lists several.")
+	fs.StringVar(&p.provider, "cloud-provider", "", strings.Join(slices.Sorted(maps.Keys(p.settings.Openers)), ", ")+", or providerkit for a file that lists several.")
 	fs.StringVar(&p.config, "cloud-config", "", "The cloud-controller-manager's config file.")
 	p.settings.AddFlags(fs)
 	return ccmapp.BorrowFlags(fs, &p.opts)
@@ -57,7 +61,6 @@ func (p *providerCommand) open() (*platforms.Set, error) {
 	if err := p.settings.ApplyDefaults(p.Flags()); err != nil {
 		return nil, err
 	}
-	p.settings.ClusterName = p.Flag("cluster-name").Value.String()
 	set, err := platforms.Open(p.provider, p.config, p.settings)
 	if err != nil {
 		return nil, err
@@ -78,13 +81,33 @@ type secrets struct {
 	open func() (*kube.Secrets, error)
 	// blind says that a read failed for a reason of ours, which is no fault of the platform or its config.
 	blind atomic.Bool
+
+	mu    sync.Mutex
+	asked []right
+}
+
+// rights returns the right to make each read so far.
+func (s *secrets) rights() []right {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.asked)
+}
+
+func (s *secrets) record(resource, namespace, name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := (right{Verb: "get", Resource: resource, Namespace: namespace, Name: name}); !slices.Contains(s.asked, r) {
+		s.asked = append(s.asked, r)
+	}
 }
 
 func (s *secrets) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	s.record("secrets", namespace, name)
 	return s.read(func(k *kube.Secrets) (map[string][]byte, error) { return k.Secret(ctx, namespace, name) })
 }
 
 func (s *secrets) ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	s.record("configmaps", namespace, name)
 	return s.read(func(k *kube.Secrets) (map[string][]byte, error) { return k.ConfigMap(ctx, namespace, name) })
 }
 

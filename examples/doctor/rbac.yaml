@@ -11,6 +11,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, configmaps, persistentvolumeclaims]
     verbs: [get, list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  # To ask what the CCM's account may do. A review stores nothing.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
     verbs: [list]

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,6 +72,11 @@ func (s *stage) newWorld(t *testing.T, platform string) *world {
 	s.worlds++
 	w := &world{T: t, stage: s, platform: platform, namespace: fmt.Sprint("world-", s.worlds), kubelets: &ccmtest.Cluster{Client: s.Client}}
 	w.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
+	_, err := s.Client.RbacV1().RoleBindings(w.namespace).Create(t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: w.meta("pools"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "kitmachine-pools"},
+		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "kitmachine-system", Name: "controller"}},
+	}, metav1.CreateOptions{})
+	must(t, err)
 	w.addCluster()
 	kubeconfig, err := os.ReadFile(s.kubeconfig)
 	must(t, err)

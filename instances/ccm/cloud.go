@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
@@ -25,7 +26,7 @@ const closeTimeout = 10 * time.Second
 // and, if that provider has it, SetInformers.
 type Cloud struct {
 	opts    Options
-	inv     *instances.Inventory
+	inv     *instances.Inventory // nil if there are no drivers
 	metrics *cloudMetrics
 	cluster atomic.Pointer[cluster] // nil until Initialize
 
@@ -39,12 +40,22 @@ var (
 	_ cloudprovider.InstancesV2  = (*Cloud)(nil)
 )
 
-// New returns a Cloud over drivers, which it will close. It does no I/O.
+// A runner is a load balancer with work of its own.
+type runner interface {
+	Run(context.Context, kubernetes.Interface) error
+}
+
+// New returns a Cloud over drivers, which it will close. With none, it serves only
+// [Options.LoadBalancer]. It does no I/O.
 func New(drivers []instances.Driver, opts Options) (*Cloud, error) {
-	if _, skip := os.LookupEnv("SKIP_NODE_DELETION"); skip {
+	if value, skip := os.LookupEnv("SKIP_NODE_DELETION"); skip {
+		klog.Warningf("No Node will be deleted, since SKIP_NODE_DELETION is set (to %q). As in vSphere's own controller any value counts, even false; unset it to allow deletions", value)
 		opts.SkipNodeDeletion = true
 	}
 	c := &Cloud{opts: opts, metrics: newMetrics()}
+	if len(drivers) == 0 && opts.LoadBalancer != nil {
+		return c, nil
+	}
 
 	inventory := opts.Inventory
 	inventory.Nodes = func() []instances.Node { return c.cluster.Load().roster.all() }
@@ -82,7 +93,16 @@ func (c *Cloud) Initialize(builder cloudprovider.ControllerClientBuilder, stop <
 		cl.close()
 		return
 	}
-	cl.workers.Go(func() { c.syncLabels(cl) })
+	if c.inv != nil {
+		cl.workers.Go(func() { c.syncLabels(cl) })
+	}
+	if balancer, ok := c.opts.LoadBalancer.(runner); ok {
+		cl.workers.Go(func() {
+			if err := balancer.Run(cl.ctx, client); err != nil {
+				klog.Background().Error(err, "Could not run the load balancers")
+			}
+		})
+	}
 	context.AfterFunc(cl.ctx, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
@@ -111,7 +131,9 @@ func (c *Cloud) Close(ctx context.Context) error {
 		if cl := c.cluster.Load(); cl != nil {
 			cl.close()
 		}
-		c.closeErr = c.inv.Close(ctx)
+		if c.inv != nil {
+			c.closeErr = c.inv.Close(ctx)
+		}
 	})
 	return c.closeErr
 }
@@ -132,8 +154,8 @@ func (c *Cloud) ProviderName() string {
 // HasClusterID implements cloudprovider.Interface. It is Base's answer, else true.
 func (c *Cloud) HasClusterID() bool { return c.opts.Base == nil || c.opts.Base.HasClusterID() }
 
-// InstancesV2 implements cloudprovider.Interface. It returns c.
-func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return c, true }
+// InstancesV2 implements cloudprovider.Interface. It returns c, if that has drivers.
+func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return c, c.inv != nil }
 
 // Instances implements cloudprovider.Interface. InstancesV2 replaces it.
 func (c *Cloud) Instances() (cloudprovider.Instances, bool) { return nil, false }

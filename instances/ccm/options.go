@@ -31,7 +31,8 @@ type Options struct {
 	// balancers, routes and clusters. Its own Instances, InstancesV2 and Zones are not used, but all
 	// that its Initialize starts keeps running: docs/swap-your-ccm.md says what that is on each platform.
 	Base cloudprovider.Interface
-	// LoadBalancer and Routes, if set, are served in place of Base's.
+	// LoadBalancer and Routes, if set, are served in place of Base's. If the LoadBalancer has the method
+	// Run(context.Context, kubernetes.Interface) error, Initialize starts that too.
 	LoadBalancer cloudprovider.LoadBalancer
 	Routes       cloudprovider.Routes
 	// Fallback, if set, answers for foreign Nodes, and may claim those that no driver matches.

@@ -3,6 +3,8 @@ package platforms
 import (
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -22,7 +24,8 @@ type Options struct {
 	// Environ is the environment, as from os.Environ. Nil means none.
 	Environ []string
 
-	// ClusterName is --cluster-name. Load balancers are named and labelled with it.
+	// ClusterName is --cluster-name, which ApplyDefaults copies. Load balancers are named and labelled
+	// with it, so it must never change. The default is upstream's, "kubernetes".
 	ClusterName string
 	// DisableLoadBalancers leaves out the load balancers of platforms that offer them.
 	DisableLoadBalancers bool
@@ -31,6 +34,8 @@ type Options struct {
 	NodeLabels map[string]string
 	// Harvester holds Harvester's flags. Its Environ and OnRemark are ignored.
 	Harvester kubevirt.LoadOptions
+
+	noEndpointSlices bool // --controllers turns them off
 }
 
 // AddFlags adds the replaced controllers' own flags to fs, with o's present values as their defaults.
@@ -58,6 +63,12 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 // so that their Deployments work unchanged. With no --cloud-provider, it takes the one platform whose
 // file --cloud-config plainly is. Harvester's also sets --authentication-skip-lookup.
 func (o *Options) ApplyDefaults(fs *pflag.FlagSet) error {
+	if name := fs.Lookup("cluster-name"); name != nil {
+		o.ClusterName = name.Value.String()
+	}
+	if err := o.takeSliceController(fs); err != nil {
+		return err
+	}
 	provider, config := fs.Lookup("cloud-provider"), fs.Lookup("cloud-config")
 	if provider == nil || config == nil || config.Value.String() == "" {
 		return nil
@@ -75,6 +86,22 @@ func (o *Options) ApplyDefaults(fs *pflag.FlagSet) error {
 		return skip.Value.Set("true")
 	}
 	return nil
+}
+
+// takeSliceController takes KubeVirt's own controller out of --controllers, where upstream would refuse it.
+func (o *Options) takeSliceController(fs *pflag.FlagSet) error {
+	const name = "kubevirt_eps_controller"
+	flag := fs.Lookup("controllers")
+	if flag == nil {
+		return nil
+	}
+	list, ok := flag.Value.(pflag.SliceValue)
+	if !ok {
+		return nil
+	}
+	listed := slices.Clone(list.GetSlice())
+	o.noEndpointSlices = slices.Contains(listed, "-"+name) || !slices.Contains(listed, name) && !slices.Contains(listed, "*")
+	return list.Replace(slices.DeleteFunc(listed, func(item string) bool { return strings.TrimPrefix(item, "-") == name }))
 }
 
 var severalPattern = regexp.MustCompile(`(?m)^"?platforms"?\s*:`)

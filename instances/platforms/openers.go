@@ -1,11 +1,14 @@
 package platforms
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/kubevirt"
+	"github.com/providerkit/providerkit/instances/kubevirt/loadbalancer"
 	"github.com/providerkit/providerkit/instances/nutanix"
 	"github.com/providerkit/providerkit/instances/powervs"
 	"github.com/providerkit/providerkit/instances/vsphere"
@@ -51,6 +54,9 @@ func openHarvester(path string, opts Options) (*Set, error) {
 	s := &Set{SyncTopology: !opts.Harvester.DisableVMIController}
 	opts.Harvester.Environ, opts.Harvester.OnRemark = opts.Environ, s.remark
 	config, err := kubevirt.LoadHarvesterConfig(path, opts.Harvester)
+	if err == nil {
+		err = s.balance(path, config, opts)
+	}
 	return build(s, path, kubevirt.New, err, config)
 }
 
@@ -60,7 +66,33 @@ func openKubeVirt(path string, opts Options) (*Set, error) {
 	if config.KubeconfigFile != "" {
 		s.edits = append(s.edits, textfile.Edited(config.KubeconfigFile, rotated))
 	}
+	if errors.Is(err, kubevirt.ErrInstancesDisabled) && config.REST != nil && !config.LoadBalancers.Disabled {
+		return s, s.balance(path, config, opts)
+	}
+	if err == nil {
+		err = s.balance(path, config, opts)
+	}
 	return build(s, path, kubevirt.New, err, config)
+}
+
+// balance gives s the load balancers of a Harvester or KubeVirt host, unless its file turns them off.
+func (s *Set) balance(path string, host kubevirt.Config, opts Options) error {
+	file := host.LoadBalancers
+	if file.Disabled {
+		return nil
+	}
+	balancer, err := loadbalancer.New(host, loadbalancer.Options{
+		ClusterName:           cmp.Or(opts.ClusterName, "kubernetes"),
+		DisableNetworkMapping: opts.Harvester.DisableVMIController,
+		InfraLabels:           file.InfraLabels,
+		Selectorless:          file.Selectorless,
+		EndpointSlices:        file.EndpointSlices && !opts.noEndpointSlices,
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	s.LoadBalancer = balancer
+	return nil
 }
 
 // build gives s a driver for each config, unless loading them failed.

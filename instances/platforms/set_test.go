@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/providerkit/providerkit/instances"
@@ -57,6 +58,42 @@ func TestOnlyOnePlatformServesLoadBalancers(t *testing.T) {
 		must(t, err)
 		if (set.LoadBalancer != nil) != served || (len(set.Remarks) == 0) != served {
 			t.Errorf("%s: got %+v", flags, set)
+		}
+	}
+}
+
+func TestHarvesterAndKubeVirtOfferLoadBalancersByDefault(t *testing.T) {
+	const host = "kubeconfig: ../kubevirt/testdata/harvester.kubeconfig\n"
+	for _, c := range []struct{ provider, text, want string }{
+		{"harvester", read(t, "../kubevirt/testdata/harvester.kubeconfig"), "1 true"},
+		{"kubevirt", host, "1 true"},
+		{"kubevirt", host + "loadBalancer: {enabled: false}", "1 false"},
+		{"kubevirt", host + "instancesV2: {enabled: false}", "0 true"},
+		{"kubevirt", host + "instancesV2: {enabled: false}\nloadBalancer: {enabled: false}", "no Nodes to be managed"},
+		{"kubevirt", "kubeconfig: none\ninstancesV2: {enabled: false}", "no such file"},
+		{"kubevirt", host + "infraLabels: {a b: c}", "infraLabels"},
+	} {
+		set, err := Open(c.provider, write(t, c.text), Options{})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(len(set.Drivers), set.LoadBalancer != nil)
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s; want %s", c.text, got, c.want)
+		}
+	}
+}
+
+func TestKubeVirtsOwnControllerMayBeNamed(t *testing.T) {
+	for listed, want := range map[string]string{
+		"*": "[*] false", "*,-kubevirt_eps_controller": "[*] true", "service,kubevirt_eps_controller": "[service] false", "service": "[service] true",
+	} {
+		var opts Options
+		fs := pflag.NewFlagSet("", pflag.ContinueOnError)
+		left := fs.StringSlice("controllers", strings.Split(listed, ","), "")
+		must(t, opts.ApplyDefaults(fs))
+		if got := fmt.Sprint(*left, opts.noEndpointSlices); got != want {
+			t.Errorf("%s: got %s; want %s", listed, got, want)
 		}
 	}
 }

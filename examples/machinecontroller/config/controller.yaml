@@ -19,8 +19,6 @@ rules:
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters, machines], verbs: [get, list, watch]}
   # Bootstrap data, kubeconfigs, etcd CAs, and the credentials that a vsphere.conf names.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
-  # Pools in ConfigMaps.
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, update]}
   # Pools of IPAM providers. A claim's owner reference blocks the KitMachine's deletion.
   - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims], verbs: [get, create, delete]}
   - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddresses], verbs: [get]}
@@ -33,6 +31,14 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kitmachine-controller}
 subjects:
   - {kind: ServiceAccount, name: controller, namespace: kitmachine-system}
+---
+# For pools in ConfigMaps. Bind it in each namespace that has one, as sample.yaml does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kitmachine-pools
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

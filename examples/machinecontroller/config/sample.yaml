@@ -14,6 +14,15 @@ data:
     ranges:
       - {subnet: 192.0.2.0/24, gateway: 192.0.2.1}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kitmachine-pools
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kitmachine-pools}
+subjects:
+  - {kind: ServiceAccount, name: controller, namespace: kitmachine-system}
+---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
 kind: KitMachineTemplate
 metadata:

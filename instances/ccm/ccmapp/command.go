@@ -131,6 +131,9 @@ func (p *process) start(ctx context.Context, c *config.CompletedConfig) error {
 			klog.Warningf("%s: %s", r.File, r.Text)
 		}
 	}
+	if !Runs(p.cmd.Flags(), names.ServiceLBController) {
+		opts.LoadBalancer = nil // so that it does not run beside the controller that has the job
+	}
 	// Before the election, so that a rollout stops at its first replica. A Base is judged later.
 	if opts.Base == nil {
 		if err := p.refuseToDrop(ctx, *opts); err != nil {

@@ -6,9 +6,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -19,22 +19,34 @@ import (
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
 	"github.com/providerkit/providerkit/instances/instancestest"
-	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
 	"github.com/providerkit/providerkit/instances/powervs/powervstest"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
+	"github.com/providerkit/providerkit/internal/testenv"
 )
 
 func TestBuiltBinary(t *testing.T) {
 	s := newStage(t)
-	s.run(t, "vSphere", func(r *run) { testVSphere(r, "--use-service-account-credentials=false") })
-	s.run(t, "vSphereWithServiceAccountCredentials", func(r *run) { testVSphere(r, "--use-service-account-credentials=true") })
+	s.run(t, "vSphere", func(r *run) { testVSphere(r, "useServiceAccountCredentials=false") })
+	s.run(t, "vSphereWithServiceAccountCredentials", func(r *run) { testVSphere(r, "useServiceAccountCredentials=true") })
 	for _, p := range []nutanixtest.Profile{nutanixtest.PC73OverAOS70, nutanixtest.HiddenFromV4, nutanixtest.OtherBIOSUUID} {
 		s.run(t, "Nutanix/"+string(p), func(r *run) { testNutanix(r, p) })
 	}
 	s.run(t, "PrismUpgradeAndA404Proxy", testPrismUpgrade)
 	s.run(t, "MixedCluster", testMixedCluster)
-	s.run(t, "EachProviderByName", testEachProviderByName)
+	for _, provider := range []string{"ibm", "harvester", "kubevirt"} {
+		s.run(t, "Chart/"+provider, func(r *run) { testChart(r, provider) })
+	}
+	s.run(t, "Chart/LeastPrivilege", testLeastPrivilege)
+	s.run(t, "KubeVirtWithLoadBalancersAlone", testLoadBalancersAlone)
+	s.run(t, "NoJobIsDropped", testNoJobIsDropped)
+	s.run(t, "AnEditedConfigEndsTheProcess", testEditedConfig)
+	t.Run("Image", func(t *testing.T) {
+		archive := packImage(t, s.binary)
+		for name, test := range stockDeployments {
+			s.run(t, name, func(r *run) { test(r, r.unpack(archive, runtime.GOARCH)) })
+		}
+	})
 	s.run(t, "WrongConfigEndsTheProcess", testWrongConfig)
 	s.run(t, "ManifestCanScheduleOnANewCluster", testManifest)
 }
@@ -46,7 +58,8 @@ func testVSphere(r *run, credentials string) {
 	must(r.T, r.cluster.Add(r.Context(), instances.Node{Name: "edge", ProviderID: "byoh://edge"}))
 	_, sessions := vcenter.Logins()
 	port := freePort(r)
-	r.start("--cloud-provider=vsphere", "--cloud-config="+config, credentials, "--node-labels=example.com/site=lab",
+	r.install("provider=vsphere", credentials)
+	r.start("--cloud-config="+config, "--node-labels=example.com/site=lab",
 		"--bind-address=127.0.0.1", "--secure-port="+port, "--authorization-always-allow-paths=/metrics",
 		"--authentication-kubeconfig="+r.kubeconfig, "--authorization-kubeconfig="+r.kubeconfig)
 
@@ -112,7 +125,8 @@ func (r *run) prism(profile nutanixtest.Profile) (*nutanixtest.Server, string) {
 func testNutanix(r *run, profile nutanixtest.Profile) {
 	prism, config := r.prism(profile)
 	n := r.register(prism, "node")
-	r.start("--cloud-provider=nutanix", "--cloud-config="+config)
+	r.install("provider=nutanix")
+	r.start("--cloud-config=" + config)
 	r.wantInitialized(n)
 
 	// The taint shows that the lifecycle controller has found the VM, where the peer deleted the Node.
@@ -125,7 +139,8 @@ func testNutanix(r *run, profile nutanixtest.Profile) {
 func testPrismUpgrade(r *run) {
 	prism, config := r.prism(nutanixtest.V3Only)
 	first := r.register(prism, "first")
-	r.start("--cloud-provider=nutanix", "--cloud-config="+config, "--unwitnessed-delay=1ms")
+	r.install("provider=nutanix")
+	r.start("--cloud-config="+config, "--unwitnessed-delay=1ms")
 	r.wantInitialized(first)
 	r.endure(prism, instancestest.RouteNotFound, "first", func() {})
 
@@ -141,8 +156,8 @@ func testMixedCluster(r *run) {
 	file += "- {provider: nutanix, config: " + config + "}\n"
 	ibm, err := powervstest.NewServer(powervstest.Options{})
 	file += "- {provider: ibm, config: " + r.serve(ibm, err) + "}\n"
-	harvester, err := kubevirttest.NewServer(kubevirttest.Options{APIServer: r.Config})
-	file += "- {provider: harvester, config: " + r.serve(harvester, err) + "}\n"
+	harvester, config := r.hostByChart("harvester")
+	file += "- {provider: harvester, config: " + config + "}\n"
 	path := filepath.Join(r.TempDir(), "platforms.yaml")
 	must(r.T, os.WriteFile(path, []byte(file), 0o600))
 
@@ -153,7 +168,8 @@ func testMixedCluster(r *run) {
 		nodes = append(nodes, r.register(p, names[i]))
 	}
 	must(r.T, r.cluster.Add(r.Context(), instances.Node{Name: "edge", ProviderID: "metal3://a/b/c"}))
-	r.start("--cloud-provider=providerkit", "--cloud-config="+path, "--platform-wait=1s")
+	r.install("provider=providerkit", "platforms={vsphere,nutanix,ibm,harvester}")
+	r.start("--cloud-config="+path, "--platform-wait=1s")
 	r.wantInitialized(nodes...)
 
 	for i, down := range platforms {
@@ -171,43 +187,29 @@ func testMixedCluster(r *run) {
 	r.wantPresent(append(names, "edge")...)
 }
 
-func testEachProviderByName(r *run) {
-	serves := func(s server, err error, name string, args ...string) {
-		config := r.serve(s, err)
-		n := r.register(s, name)
-		r.start(append(args, "--cloud-config="+config, "--leader-elect=false")...)
-		r.wantInitialized(n)
-
-		moved := netip.MustParseAddr("192.0.2.200")
-		must(r.T, s.SetIPs(name, moved))
-		patch := []byte(`{"metadata":{"annotations":null}}`) // the kubelet's node IP
-		_, err = r.Client.CoreV1().Nodes().Patch(r.Context(), name, "application/merge-patch+json", patch, metav1.PatchOptions{})
-		must(r.T, err)
-		r.await(name, func(n *corev1.Node) bool { return n.Status.Addresses[0].Address == moved.String() })
-		r.stop()
-	}
-	ibm, err := powervstest.NewServer(powervstest.Options{})
-	serves(ibm, err, "ibm", "--cloud-provider=ibm")
-	// As Harvester's own chart starts it, with no --cloud-provider.
-	harvester, err := kubevirttest.NewServer(kubevirttest.Options{APIServer: r.Config})
-	serves(harvester, err, "harvester", "--management-network=vlan1", "--node-ip-cidr=192.0.2.0/24")
-	kubevirt, err := kubevirttest.NewServer(kubevirttest.Options{APIServer: r.Config, Scheme: "kubevirt"})
-	serves(kubevirt, err, "kubevirt", "--cloud-provider=kubevirt")
-}
-
 func testWrongConfig(r *run) {
+	r.install("provider=ibm")
 	path := filepath.Join(r.TempDir(), "cloud.conf")
-	must(r.T, os.WriteFile(path, []byte("[global]\nversion = 1.1.0\n"), 0o600))
-	out, err := r.command("--cloud-provider=ibm", "--cloud-config="+path).CombinedOutput()
-	if err == nil || !strings.Contains(string(out), "Error: "+path) || !strings.Contains(string(out), "powerVS") {
-		r.Errorf("got %v:\n%s", err, out)
+	r.write(path, "[global]\nversion = 1.1.0\n")
+	r.refused([]string{"--cloud-config=" + path}, "Error: "+path, "powerVS")
+	r.refused([]string{"--cloud-config=" + path, "--cloud-provider="}, "set --cloud-provider")
+	if out := r.refused([]string{"--v=2", "--cloud-config=global:\n  password: hunter2"}, "--cloud-config: want the path"); strings.Contains(out, "hunter2") {
+		r.Errorf("the password is in the log:\n%s", out)
 	}
 }
 
 func testManifest(r *run) {
+	manifest := r.read(filepath.Join(testenv.Root(), "examples/ccm/manifest.yaml"))
+	if fresh := output(r.T, filepath.Join(testenv.Root(), "hack/manifest.sh")); fresh != manifest {
+		r.Error("examples/ccm/manifest.yaml is not the chart's output; run `make generate`")
+	}
+	r.apply(r.Server, manifest)
 	ds, err := r.Client.AppsV1().DaemonSets(namespace).Get(r.Context(), "cloud-controller-manager", metav1.GetOptions{})
 	must(r.T, err)
 	pod := ds.Spec.Template.Spec
+	if user := pod.SecurityContext.RunAsUser; user == nil || *user == 0 {
+		r.Error("it runs as the image's user, root")
+	}
 	if !pod.HostNetwork {
 		r.Error("it needs the Pod network")
 	}

@@ -1,7 +1,6 @@
 package ccm_test
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,7 +30,6 @@ import (
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
 	"github.com/providerkit/providerkit/instances/instancestest"
-	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/internal/testenv/apiserver"
 )
 
@@ -39,44 +38,69 @@ const (
 	patience  = 3 * time.Minute
 )
 
-// A stage is the built binary and an API server that has the manifest applied.
+// A stage is the built binary, a cluster's API server, and another for Harvester and KubeVirt.
 type stage struct {
 	*apiserver.Server
-	binary     string
-	kubeconfig string // of the manifest's service account
+	host     *apiserver.Server
+	binary   string
+	installs int
 }
 
 func newStage(t *testing.T) *stage {
-	s := &stage{Server: apiserver.Start(t), binary: testenv.Build(t, "examples/ccm"), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	s.applyManifest(t)
-
-	token, err := s.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), "cloud-controller-manager", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	must(t, err)
-	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: s.Config.Host, CertificateAuthorityData: s.Config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"u": {Token: token.Status.Token}},
-		Contexts:       map[string]*clientcmdapi.Context{"x": {Cluster: "c", AuthInfo: "u"}},
-		CurrentContext: "x",
-	}, s.kubeconfig))
-	return s
+	return &stage{Server: apiserver.Start(t), host: apiserver.Start(t, "testdata/loadbalancer-crd.yaml"), binary: staticBinary(t)}
 }
 
-func (s *stage) applyManifest(t *testing.T) {
-	f, err := os.Open(filepath.Join(testenv.Root(), "examples/ccm/manifest.yaml"))
-	must(t, err)
-	defer f.Close()
-	client, decoder := dynamic.NewForConfigOrDie(s.Config), yaml.NewYAMLToJSONDecoder(bufio.NewReader(f))
+// apply creates the objects of a manifest until the run ends.
+func (r *run) apply(on *apiserver.Server, manifest string) {
+	client, decoder := dynamic.NewForConfigOrDie(on.Config), yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
 	for {
 		var o unstructured.Unstructured
-		if err := decoder.Decode(&o); errors.Is(err, io.EOF) {
+		if err := decoder.Decode(&o.Object); errors.Is(err, io.EOF) {
 			return
-		} else if err != nil {
-			t.Fatal(err)
+		} else if must(r.T, err); o.Object == nil {
+			continue
 		}
-		resource := o.GroupVersionKind().GroupVersion().WithResource(strings.ToLower(o.GetKind()) + "s")
-		_, err := client.Resource(resource).Namespace(o.GetNamespace()).Create(t.Context(), &o, metav1.CreateOptions{FieldValidation: "Strict"})
-		must(t, err)
+		objects := client.Resource(o.GroupVersionKind().GroupVersion().WithResource(strings.ToLower(o.GetKind()) + "s")).Namespace(o.GetNamespace())
+		_, err := objects.Create(r.Context(), &o, metav1.CreateOptions{FieldValidation: "Strict"})
+		must(r.T, err)
+		r.Cleanup(func() { must(r.T, objects.Delete(context.Background(), o.GetName(), metav1.DeleteOptions{})) })
 	}
+}
+
+// may asks the API server about a service account, named as namespace:name.
+func (r *run) may(on *apiserver.Server, account string, what authorizationv1.ResourceAttributes) bool {
+	review, err := on.Client.AuthorizationV1().SubjectAccessReviews().Create(r.Context(), &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + account, ResourceAttributes: &what},
+	}, metav1.CreateOptions{})
+	must(r.T, err)
+	return review.Status.Allowed
+}
+
+func (r *run) token(on *apiserver.Server, namespace, account string) string {
+	token, err := on.Client.CoreV1().ServiceAccounts(namespace).CreateToken(r.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	must(r.T, err)
+	return token.Status.Token
+}
+
+// newAccount returns a name that no earlier run has left in the API server's caches.
+func (r *run) newAccount() string {
+	r.installs++
+	return fmt.Sprint("ccm-", r.installs)
+}
+
+// runAs waits for the account's roles to apply, and makes it the binary's.
+func (r *run) runAs(account string) {
+	r.eventually("the roles", func() bool {
+		return r.may(r.Server, namespace+":"+account, authorizationv1.ResourceAttributes{Verb: "list", Resource: "nodes"}) &&
+			r.may(r.Server, namespace+":"+account, authorizationv1.ResourceAttributes{Verb: "create", Group: "coordination.k8s.io", Resource: "leases", Namespace: namespace})
+	})
+	r.account, r.kubeconfig = account, filepath.Join(r.TempDir(), "kubeconfig")
+	must(r.T, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: r.Config.Host, CertificateAuthorityData: r.Config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"u": {Token: r.token(r.Server, namespace, account)}},
+		Contexts:       map[string]*clientcmdapi.Context{"x": {Cluster: "c", AuthInfo: "u"}},
+		CurrentContext: "x",
+	}, r.kubeconfig))
 }
 
 // A run is one test's use of the stage, which it leaves with no Nodes.
@@ -85,8 +109,13 @@ type run struct {
 	*stage
 	cluster *ccmtest.Cluster
 	vms     byte
-	log     string // the file of the last process
-	stop    func() // ends it
+
+	account, kubeconfig string         // the binary's
+	pod                 corev1.PodSpec // the chart's
+
+	log    string // the file of the last process
+	stop   func() // ends it
+	exited <-chan struct{}
 }
 
 func (s *stage) run(t *testing.T, name string, test func(*run)) {
@@ -110,34 +139,42 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// command keeps the binary from the tester's environment, and so from any endpoint named there.
+// command has the arguments of the chart that was installed last, and then args. It keeps the binary
+// from the tester's environment, and so from any endpoint named there.
 func (r *run) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(r.binary, append([]string{
+	cmd := exec.Command(r.binary, slices.Concat(r.pod.Containers[0].Args, []string{
 		"--kubeconfig=" + r.kubeconfig, "--secure-port=0", "--leader-elect-lease-duration=3m", "--leader-elect-renew-deadline=2m",
 		"--node-monitor-period=100ms", "--node-status-update-frequency=500ms", "--kube-api-qps=200", "--kube-api-burst=200",
 		"--instance-max-age=1s", "--proof-interval=300ms", "--min-node-age=1ms",
-	}, args...)...)
+	}, args)...)
 	cmd.Env = []string{"POD_NAMESPACE=" + namespace}
 	return cmd
 }
 
 // start runs the binary until r.stop or the test's end, when it must exit cleanly with no permission refused.
-func (r *run) start(args ...string) {
+func (r *run) start(args ...string) { r.launch(r.command(args...)) }
+
+func (r *run) launch(cmd *exec.Cmd) {
 	r.log = filepath.Join(r.TempDir(), "log")
 	log, err := os.Create(r.log)
 	must(r.T, err)
-	cmd := r.command(args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	must(r.T, cmd.Start())
+	var exit error
+	exited := make(chan struct{})
+	go func() { exit = cmd.Wait(); close(exited) }()
+	r.exited = exited
 	r.stop = sync.OnceFunc(func() {
 		kill := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
 		defer kill.Stop()
-		if err := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait(), log.Close()); err != nil {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended by itself
+		<-exited
+		if err := errors.Join(exit, log.Close()); err != nil {
 			r.Errorf("stopping the CCM: %v", err)
 		}
 		text := r.output()
 		if strings.Contains(text, "is forbidden") {
-			r.Error("the manifest lacks a permission")
+			r.Error("its roles lack a permission")
 		}
 		if r.Failed() {
 			r.Logf("the CCM's log ends:\n%s", text[max(0, len(text)-6000):])
@@ -146,11 +183,7 @@ func (r *run) start(args ...string) {
 	r.Cleanup(r.stop)
 }
 
-func (r *run) output() string {
-	text, err := os.ReadFile(r.log)
-	must(r.T, err)
-	return string(text)
-}
+func (r *run) output() string { return r.read(r.log) }
 
 // A server is a simulated platform with a config file.
 type server interface {
@@ -183,6 +216,13 @@ func (r *run) await(name string, done func(*corev1.Node) bool) *corev1.Node {
 	r.Helper()
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
+	go func(exited <-chan struct{}) {
+		select {
+		case <-exited:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(r.exited)
 	node, err := r.cluster.Await(ctx, name, done)
 	must(r.T, err)
 	return node
@@ -232,4 +272,31 @@ func (r *run) endure(p instancestest.Platform, fault instancestest.Fault, name s
 	r.eventually("failed lookups", func() bool { r.wantPresent(name); return failures() >= before+10 })
 	meanwhile()
 	r.wantPresent(name)
+}
+
+// refused runs the binary, which must end with an error that has each of these parts.
+func (r *run) refused(args []string, parts ...string) string {
+	r.Helper()
+	cmd := r.command(args...)
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	must(r.T, cmd.Start())
+	kill := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+	defer kill.Stop()
+	err := cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 1 || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(out.String(), part) }) {
+		r.Errorf("got %v; want a refusal with %q:\n%s", err, parts, &out)
+	}
+	return out.String()
+}
+
+func (r *run) read(path string) string {
+	text, err := os.ReadFile(path)
+	must(r.T, err)
+	return string(text)
+}
+
+func (r *run) write(path, text string) {
+	must(r.T, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(r.T, os.WriteFile(path, []byte(text), 0o644))
 }

@@ -20,6 +20,9 @@ var guardTests = map[string]func(*rig){
 		role, err := rbac.Roles("kube-system").Get(r.Context(), "providerkit-doctor", metav1.GetOptions{})
 		must(r, err)
 		for _, rule := range append(rules, role.Rules...) {
+			if slices.Equal(rule.Resources, []string{"subjectaccessreviews"}) {
+				continue // a question
+			}
 			if slices.ContainsFunc(rule.Verbs, func(v string) bool { return v != "get" && v != "list" }) || strings.ContainsAny(strings.Join(rule.Resources, ""), "/*") {
 				r.Errorf("%v is more than a read", rule)
 			}

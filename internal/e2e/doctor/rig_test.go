@@ -48,7 +48,7 @@ type stage struct {
 
 func TestOnRealAPIServers(t *testing.T) {
 	s := newStage(t)
-	for _, tests := range []map[string]func(*rig){nodeTests, controllerTests, platformTests, poolTests, claimTests, vmTests, rancherTests, etcdTests, guardTests, kubeconfigTests} {
+	for _, tests := range []map[string]func(*rig){nodeTests, controllerTests, swapTests, platformTests, poolTests, claimTests, vmTests, rancherTests, etcdTests, guardTests, kubeconfigTests} {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) { test(&rig{T: t, stage: s, server: s.hub}) })
 		}
