@@ -138,7 +138,7 @@ func (p *Pool) Audit(ctx context.Context, opts AuditOptions) (Report, error) {
 }
 
 func (x *index) entries() []Entry {
-	return slices.SortedFunc(x.held.all, compareAddrs)
+	return slices.SortedFunc(maps.Values(x.held), compareAddrs)
 }
 
 func (r *Report) checkRecords(x *index) {
@@ -165,14 +165,14 @@ func (r *Report) checkUses(x *index, uses []Use) {
 	byAddr := map[netip.Addr][]Use{}
 	for _, u := range uses {
 		a := plain(u.Addr)
-		_, held := x.held.get(a)
+		_, held := x.held[a]
 		known := slices.ContainsFunc(byAddr[a], func(o Use) bool { return o.Machine == u.Machine })
 		if !known && (held || x.offers(a)) && sameNetwork(u.Network, x.spec.Network) {
 			byAddr[a] = append(byAddr[a], u)
 		}
 	}
 	for _, a := range slices.SortedFunc(maps.Keys(byAddr), netip.Addr.Compare) {
-		e, held := x.held.get(a)
+		e, held := x.held[a]
 		var machines []string
 		for _, u := range byAddr[a] {
 			machines = append(machines, u.Machine)

@@ -1,10 +1,14 @@
 package ipam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/go-logr/logr"
+	"go4.org/netipx"
 )
 
 // A Chain is an ordered list of pools that acts as one [Allocator].
@@ -24,59 +28,123 @@ func (c Chain) pools() []*Pool {
 	return pools
 }
 
+// errShared is why a pool in a chain gives out no address that another claims: no write spans both.
+var errShared = errors.New("also in another pool on the network, or still held there; exclude the overlap from one of them")
+
+// A member is what a chain saw of one of its pools.
+type member struct {
+	pool    *Pool
+	network string
+	claimed ranges
+	fault   error // why it gives out nothing
+}
+
 // Reserve looks for the owner in every pool, and only then takes an address from the first that
-// has one. It passes over a pool that is exhausted, whose store is full, or that does not match the
-// request; any other error stops it, as do two matching pools that overlap, or one that would give
-// out an address still held in another. Lease.Pool says which was used.
+// has one. Lease.Pool says which was used.
+//
+// It passes over a pool that is full, missing or invalid, refuses the write or does not match the
+// request, and over the addresses that two pools share. Such faults are logged, and are in the error
+// if no pool can serve; [Chain.Audit] finds them at any time. A pool that cannot be read stops it,
+// since the owner or any address may be held there.
 func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 	if len(c) == 0 {
 		return Lease{}, fmt.Errorf("%w: the list of pools is empty", ErrInvalid)
 	}
-	var unread error
-	var matching []Report
-	for _, p := range c.pools() {
-		seen := Report{Pool: p.Name()}
-		lease, err := p.request(ctx, req, func(pl *plan, req Request) (Lease, error) {
-			seen.Spec, seen.Held = pl.spec, pl.strays()
-			return pl.find(req)
-		})
-		switch {
-		case err != nil:
-			// The owner may yet turn up in a later pool.
-			unread = errors.Join(unread, err)
-		case lease.Address.IsValid():
-			return lease, nil
-		case sameNetwork(req.Network, seen.Spec.Network):
-			matching = append(matching, seen)
-		}
+	lease, members, err := c.find(ctx, req)
+	if err != nil || lease.Address.IsValid() {
+		return lease, err
 	}
-	if unread != nil {
-		return Lease{}, unread
-	}
-	markOverlaps(matching)
-	for _, r := range matching {
-		if len(r.Findings) > 0 {
-			return Lease{}, fmt.Errorf("pool %s: %w: %s", r.Pool, ErrInvalid, r.Findings[0].Message)
-		}
+	if err := checkAmbiguity(req, members); err != nil {
+		return Lease{}, err
 	}
 
-	var exhausted, unmatched error
-	for _, p := range c {
-		switch lease, err := p.Reserve(ctx, req); {
+	var exhausted, faults, unmatched error
+	for _, m := range members {
+		barred, err := m.barred(ctx, members), m.fault
+		if err == nil {
+			lease, err = m.pool.reserve(ctx, req, barred)
+		}
+		switch {
 		case errors.Is(err, ErrUnknownOutcome):
 			return Lease{}, err
 		case errors.Is(err, ErrExhausted), errors.Is(err, ErrStoreFull):
 			exhausted = errors.Join(exhausted, err)
 		case errors.Is(err, ErrNoMatch):
 			unmatched = errors.Join(unmatched, err)
+		case m.fault != nil, errors.Is(err, errShared), errors.Is(err, ErrRefused):
+			logr.FromContextOrDiscard(ctx).Error(err, "Passing over an IP pool", "pool", m.pool.Name())
+			faults = errors.Join(faults, err)
 		default:
 			return lease, err
 		}
 	}
 	if exhausted != nil {
-		return Lease{}, fmt.Errorf("all configured IP pools exhausted: %w", exhausted)
+		return Lease{}, errors.Join(fmt.Errorf("all configured IP pools exhausted: %w", exhausted), faults)
 	}
-	return Lease{}, unmatched
+	return Lease{}, cmp.Or(faults, unmatched)
+}
+
+// find returns the owner's lease or, if it certainly has none, what the pools are like.
+func (c Chain) find(ctx context.Context, req Request) (_ Lease, members []member, unread error) {
+	for _, p := range c.pools() {
+		if slices.ContainsFunc(members, func(m member) bool { return m.pool == p }) {
+			continue
+		}
+		m, holds := member{pool: p}, false
+		lease, err := p.request(ctx, req, func(pl *plan, req Request) (Lease, error) {
+			m.network, m.claimed, m.fault = pl.spec.Network, pl.claimed(), pl.serves(req)
+			holds = len(pl.byOwner[req.Owner.Name]) > 0
+			return pl.find(req)
+		})
+		switch {
+		case lease.Address.IsValid():
+			return lease, nil, nil
+		case errors.Is(err, ErrPoolNotFound) && !holds:
+			m.fault = err
+		case err != nil:
+			// The owner may yet turn up in a later pool.
+			unread = errors.Join(unread, err)
+			continue
+		case m.fault != nil:
+			m.fault = p.failure(m.fault)
+		}
+		members = append(members, m)
+	}
+	return Lease{}, members, unread
+}
+
+// barred returns what the other pools on m's network claim.
+func (m member) barred(ctx context.Context, members []member) ranges {
+	var b, own netipx.IPSetBuilder
+	for _, other := range members {
+		for _, r := range other.claimed {
+			if other.pool == m.pool {
+				own.AddRange(r)
+			} else if sameNetwork(m.network, other.network) {
+				b.AddRange(r)
+			}
+		}
+	}
+	others := setOf(&b)
+	own.Intersect(others)
+	if shared := setOf(&own).Ranges(); len(shared) > 0 {
+		logr.FromContextOrDiscard(ctx).Error(errShared, "Passing over addresses", "pool", m.pool.Name(), "first", shared[0].String(), "ranges", len(shared))
+	}
+	return others.Ranges()
+}
+
+// checkAmbiguity refuses a bare name that fits the networks of two namespaces, rather than guess.
+func checkAmbiguity(req Request, members []member) error {
+	for _, name := range req.networks() {
+		for i, a := range members {
+			for _, b := range members[:i] {
+				if sameNetwork(name, a.network) && sameNetwork(name, b.network) && !sameNetwork(a.network, b.network) {
+					return fmt.Errorf("%w: network %q could be %q or %q; give its namespace", ErrInvalid, name, b.network, a.network)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // Release frees the owner's addresses in every pool, even if some pools fail.

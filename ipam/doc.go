@@ -11,7 +11,7 @@
 //     Do so even if Reserve never succeeded: its reply may have been lost.
 //
 // Any number of processes may write to one pool. Within a process, calls that overlap share one
-// write, and a lone call makes one request. An answer that writes nothing rests on a fresh read.
+// write if they share a Pool, which a [Cache] sees to. An answer that writes nothing rests on a fresh read.
 //
 // [Pool.Audit] and [Chain.Audit] report leaks, double use, drifted counters and overlaps without
 // writing. [Pool.Reclaim] frees what the caller confirms is gone.

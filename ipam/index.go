@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"go4.org/netipx"
 )
 
 // An index is a State arranged so that no step of a reservation grows with the pool.
@@ -15,7 +17,8 @@ type index struct {
 	unusable error
 	v4, v6   space
 
-	held    table
+	held    map[netip.Addr]Entry
+	marks   map[netip.Addr]string // on the held addresses that a Reclaim is about to free
 	byOwner map[string][]netip.Addr
 
 	history     list.List // of Entry, the longest free first
@@ -42,6 +45,8 @@ func newIndex(s State) *index {
 		version:     s.Version,
 		spec:        s.Spec,
 		stored:      s.Counters,
+		held:        make(map[netip.Addr]Entry, len(s.Held)),
+		marks:       map[netip.Addr]string{},
 		byOwner:     make(map[string][]netip.Addr, len(s.Held)),
 		freed:       make(map[netip.Addr]*list.Element, len(s.Freed)),
 		byLastOwner: make(map[string][]netip.Addr, len(s.Freed)),
@@ -56,10 +61,14 @@ func newIndex(s State) *index {
 		x.spaceOf(a).last = a
 	}
 	for _, e := range s.Held {
-		x.hold(e)
+		var mark string
+		e.Owner.Name, mark = cutMark(e.Owner.Name)
+		if x.hold(e); mark != "" {
+			x.marks[e.Addr] = mark
+		}
 	}
 	for _, e := range slices.SortedFunc(slices.Values(s.Freed), x.compareFreed) {
-		if _, held := x.held.get(e.Addr); held {
+		if _, held := x.held[e.Addr]; held {
 			x.stale = append(x.stale, e.Addr)
 		} else {
 			x.remember(e)
@@ -93,28 +102,20 @@ func (x *index) offers(a netip.Addr) bool {
 	return slices.ContainsFunc(x.spaceOf(a).spans, func(s span) bool { return s.Contains(a) })
 }
 
-// rangeOf is [Spec.rangeOf], without working out the defaults again for an address that the pool offers.
-func (x *index) rangeOf(a netip.Addr) (Range, bool) {
-	for _, s := range x.spaceOf(a).spans {
-		if s.Contains(a) {
-			return s.of, true
+// claimed returns the addresses that the pool gives out, and those that it still holds outside its ranges.
+func (x *index) claimed() ranges {
+	var all ranges
+	for _, s := range slices.Concat(x.v4.spans, x.v6.spans) {
+		all = append(all, s.IPRange)
+	}
+	if int64(len(x.held)) > x.v4.used+x.v6.used {
+		for a := range x.held {
+			if !x.offers(a) {
+				all = append(all, netipx.IPRangeFrom(a, a))
+			}
 		}
 	}
-	return x.spec.rangeOf(a)
-}
-
-// strays returns the entries whose addresses the pool no longer offers.
-func (x *index) strays() []Entry {
-	if int64(x.held.len) == x.v4.used+x.v6.used {
-		return nil
-	}
-	var strays []Entry
-	for e := range x.held.all {
-		if !x.offers(e.Addr) {
-			strays = append(strays, e)
-		}
-	}
-	return slices.SortedFunc(slices.Values(strays), compareAddrs)
+	return all
 }
 
 func (x *index) hasFamily(f Family) bool {
@@ -130,21 +131,13 @@ func (x *index) drifted() bool {
 	return x.unusable == nil && x.stored != nil && *x.stored != x.counters()
 }
 
-// holder returns the owner of a, or the zero Owner.
-func (x *index) holder(a netip.Addr) Owner {
-	e, _ := x.held.get(a)
-	return e.Owner
-}
-
 // has reports whether e is held just as it is.
-func (x *index) has(e Entry) bool {
-	now, held := x.held.get(e.Addr)
-	return held && now.equal(e)
-}
+func (x *index) has(e Entry) bool { return x.held[e.Addr].equal(e) }
 
 func (x *index) hold(e Entry) {
-	x.occupy(e.Addr)
-	x.held.set(e)
+	x.forget(e.Addr)
+	x.busy.add(numberOf(e.Addr))
+	x.held[e.Addr] = e
 	x.byOwner[e.Owner.Name] = append(x.byOwner[e.Owner.Name], e.Addr)
 	if x.offers(e.Addr) {
 		x.spaceOf(e.Addr).used++
@@ -152,47 +145,39 @@ func (x *index) hold(e Entry) {
 }
 
 func (x *index) remember(e Entry) {
-	x.occupy(e.Addr)
-	x.freed[e.Addr] = x.history.PushBack(e)
+	x.forget(e.Addr)
+	x.busy.add(numberOf(e.Addr))
+	// A writer whose clock is ahead may have left later entries.
+	el := x.history.PushBack(e)
+	for el.Prev() != nil && el.Prev().Value.(Entry).Since.After(e.Since) {
+		x.history.MoveBefore(el, el.Prev())
+	}
+	x.freed[e.Addr] = el
 	x.byLastOwner[e.Owner.Name] = append(x.byLastOwner[e.Owner.Name], e.Addr)
 	if x.offers(e.Addr) {
 		x.spaceOf(e.Addr).remembered++
 	}
 }
 
-// occupy readies a for a new entry.
-func (x *index) occupy(a netip.Addr) {
-	if !x.dropEntry(a) {
-		x.busy.add(numberOf(a))
-	}
-}
-
 // forget leaves a neither held nor in the history.
 func (x *index) forget(a netip.Addr) {
-	if x.dropEntry(a) {
-		x.busy.remove(numberOf(a))
-	}
-}
-
-// dropEntry reports whether a had an entry. It leaves a busy.
-func (x *index) dropEntry(a netip.Addr) bool {
-	if e, ok := x.held.get(a); ok {
-		x.held.remove(a)
+	var count *int64
+	if e, ok := x.held[a]; ok {
+		delete(x.held, a)
+		delete(x.marks, a)
 		unlist(x.byOwner, e)
-		if x.offers(e.Addr) {
-			x.spaceOf(e.Addr).used--
-		}
-		return true
-	}
-	el, ok := x.freed[a]
-	if ok {
+		count = &x.spaceOf(a).used
+	} else if el, ok := x.freed[a]; ok {
 		delete(x.freed, a)
 		unlist(x.byLastOwner, x.history.Remove(el).(Entry))
-		if x.offers(a) {
-			x.spaceOf(a).remembered--
-		}
+		count = &x.spaceOf(a).remembered
+	} else {
+		return
 	}
-	return ok
+	x.busy.remove(numberOf(a))
+	if x.offers(a) {
+		*count--
+	}
 }
 
 func unlist(m map[string][]netip.Addr, e Entry) {
@@ -203,8 +188,8 @@ func unlist(m map[string][]netip.Addr, e Entry) {
 	}
 }
 
-// unused returns the next address after the cursor that is neither held nor in the history.
-func (x *index) unused(sp *space) (netip.Addr, bool) {
+// unused returns the next address after the cursor that is not held, in the history or barred.
+func (x *index) unused(sp *space, barred ranges) (netip.Addr, bool) {
 	if sp.used+sp.remembered == sp.total {
 		return netip.Addr{}, false
 	}
@@ -215,8 +200,16 @@ func (x *index) unused(sp *space) (netip.Addr, bool) {
 		if i > 0 || !s.Contains(from) {
 			from = s.From()
 		}
-		if a := x.busy.gap(numberOf(from)).addr(); s.Contains(a) {
-			return a, true
+		for s.Contains(from) {
+			a := x.busy.gap(numberOf(from)).addr()
+			if !s.Contains(a) {
+				break
+			}
+			r := barred.around(a)
+			if !r.IsValid() {
+				return a, true
+			}
+			from = r.To().Next()
 		}
 	}
 	return netip.Addr{}, false

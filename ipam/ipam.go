@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -29,7 +31,9 @@ type Owner struct {
 const maxOwnerBytes = 512
 
 func (o Owner) validate() error {
-	switch {
+	switch _, mark := cutMark(o.Name); {
+	case mark != "":
+		return fmt.Errorf("%w: owner %q is spelt like an entry that Reclaim has marked", ErrInvalid, o.Name)
 	case o.Name == "":
 		return fmt.Errorf("%w: the owner has no name", ErrInvalid)
 	case len(o.Name) > maxOwnerBytes || len(o.UID) > maxOwnerBytes:
@@ -73,7 +77,28 @@ type Request struct {
 	Address netip.Addr
 	// Network, if set, rules out taking an address from pools that declare another. One that the
 	// owner already holds is returned whatever its network, so give each NIC an Owner of its own.
+	// A bare name, such as "vlan1", matches that name in any namespace, such as "default/vlan1".
 	Network string
+	// Networks are more that will do, for a machine that has several. Lease.Network says which it was.
+	Networks []string
+}
+
+// networks returns those that r names.
+func (r Request) networks() []string {
+	return slices.DeleteFunc(append([]string{r.Network}, r.Networks...), func(n string) bool { return n == "" })
+}
+
+// accepts reports whether an address on the network will do.
+func (r Request) accepts(network string) bool {
+	wanted := r.networks()
+	return len(wanted) == 0 || slices.ContainsFunc(wanted, func(n string) bool { return sameNetwork(n, network) })
+}
+
+// sameNetwork reports whether two names may be of one network. An empty one may be any.
+func sameNetwork(a, b string) bool {
+	_, bareA, _ := strings.Cut(a, "/")
+	_, bareB, _ := strings.Cut(b, "/")
+	return a == "" || b == "" || a == b || a == bareB || b == bareA
 }
 
 // normalized returns r with a plain Address and the Family that goes with it.
@@ -97,4 +122,5 @@ type Lease struct {
 	Address netip.Prefix // with the length of its subnet, such as 192.0.2.7/24
 	Gateway netip.Addr   // zero if the range has none
 	Pool    string       // the pool that it came from
+	Network string       // the pool's network, if it declares one
 }

@@ -15,7 +15,7 @@ type MemoryStore struct {
 	version     uint64
 	name        string
 	spec        Spec
-	held, freed table
+	held, freed map[netip.Addr]Entry
 	last        map[Family]netip.Addr
 }
 
@@ -34,7 +34,7 @@ func NewMemoryStore(spec Spec) (*MemoryStore, error) {
 func (s *MemoryStore) SetSpec(spec Spec) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := spec.Validate(slices.Collect(s.held.all)...); err != nil {
+	if err := spec.Validate(slices.Collect(maps.Values(s.held))...); err != nil {
 		return err
 	}
 	s.spec = spec.clone()
@@ -55,8 +55,8 @@ func (s *MemoryStore) Load(ctx context.Context, have string) (State, error) {
 	state := State{Version: s.versionText()}
 	if state.Version != have {
 		state.Spec = s.spec.clone()
-		state.Held = slices.Collect(s.held.all)
-		state.Freed = slices.Collect(s.freed.all)
+		state.Held = slices.Collect(maps.Values(s.held))
+		state.Freed = slices.Collect(maps.Values(s.freed))
 		state.Last = slices.Collect(maps.Values(s.last))
 	}
 	return state, nil
@@ -73,19 +73,19 @@ func (s *MemoryStore) Commit(ctx context.Context, version string, change Change)
 		return "", ErrConflict
 	}
 	if s.last == nil {
-		s.last = map[Family]netip.Addr{}
+		s.held, s.freed, s.last = map[netip.Addr]Entry{}, map[netip.Addr]Entry{}, map[Family]netip.Addr{}
 	}
 	for _, e := range change.Held {
-		s.held.set(e)
-		s.freed.remove(e.Addr)
+		s.held[e.Addr] = e
+		delete(s.freed, e.Addr)
 	}
 	for _, e := range change.Freed {
-		s.freed.set(e)
-		s.held.remove(e.Addr)
+		s.freed[e.Addr] = e
+		delete(s.held, e.Addr)
 	}
 	for _, a := range change.Forgotten {
-		s.held.remove(a)
-		s.freed.remove(a)
+		delete(s.held, a)
+		delete(s.freed, a)
 	}
 	for _, a := range change.Last {
 		s.last[familyOf(a)] = a

@@ -25,7 +25,7 @@ type plan struct {
 func (p *plan) find(req Request) (Lease, error) {
 	var found Entry
 	for _, a := range p.byOwner[req.Owner.Name] {
-		e, _ := p.held.get(a)
+		e := p.held[a]
 		if e.Owner.fencedFrom(req.Owner) {
 			return Lease{}, fmt.Errorf("%w: %s is held under that name by UID %s, not %s; release or reclaim it first",
 				ErrOwnerConflict, a, e.Owner.UID, req.Owner.UID)
@@ -51,64 +51,95 @@ func (p *plan) find(req Request) (Lease, error) {
 	return lease, err
 }
 
-// fence records the owner's UID on those of its entries that have none.
+// fence takes Reclaim's marks off the owner's entries, and records its UID on those that have none.
 func (p *plan) fence(owner Owner) {
-	if owner.UID == "" {
-		return
-	}
 	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
-		if p.holder(a).UID == "" {
+		p.mark(a, "")
+		if owner.UID != "" && p.held[a].Owner.UID == "" {
 			p.take(a, owner)
 		}
 	}
 }
 
 func (p *plan) lease(a netip.Addr) (Lease, error) {
-	r, ok := p.rangeOf(a)
+	r, ok := p.spec.rangeOf(a)
 	if !ok {
 		return Lease{}, cmp.Or(p.unusable, fmt.Errorf("%w: it still holds %s, but no subnet of the pool contains that; restore the subnet, or release it", ErrInvalid, a))
 	}
-	return Lease{Address: netip.PrefixFrom(a, r.Subnet.Bits()), Gateway: r.Gateway}, nil
+	return Lease{Address: netip.PrefixFrom(a, r.Subnet.Bits()), Gateway: r.Gateway, Network: p.spec.Network}, nil
 }
 
-func (p *plan) reserve(req Request) (Lease, error) {
+// reserve gives out none of the barred addresses, which other pools claim.
+func (p *plan) reserve(req Request, barred ranges) (Lease, error) {
 	if lease, err := p.find(req); err != nil || lease.Address.IsValid() {
 		return lease, err
 	}
-	a, err := p.choose(req)
+	a, err := p.choose(req, barred)
+	if err != nil {
+		return Lease{}, err
+	}
+	return p.grant(a, req)
+}
+
+// adopt heeds no cool-down, since the machine has the address already.
+func (p *plan) adopt(req Request, former func(Owner) bool) (Lease, error) {
+	if lease, err := p.find(req); err != nil || lease.Address.IsValid() {
+		return lease, err
+	}
+	if err := p.serves(req); err != nil {
+		return Lease{}, err
+	}
+	e, held := p.held[req.Address]
+	free := !held && p.offers(req.Address)
+	if theirs := held && former != nil && former(e.Owner); !free && !theirs {
+		return Lease{}, p.available(req.Address, req.Owner)
+	}
+	return p.grant(req.Address, req)
+}
+
+func (p *plan) grant(a netip.Addr, req Request) (Lease, error) {
+	lease, err := p.lease(a)
 	if err != nil {
 		return Lease{}, err
 	}
 	p.fence(req.Owner)
 	if others := p.byOwner[req.Owner.Name]; req.Owner.UID == "" && len(others) > 0 {
 		// One fence covers all that a name holds.
-		req.Owner = p.holder(others[0])
+		req.Owner = p.held[others[0]].Owner
 	}
 	p.take(a, req.Owner)
-	return p.lease(a)
+	return lease, nil
 }
 
-func sameNetwork(a, b string) bool { return a == "" || b == "" || a == b }
+// serves says why the pool can give req no new address, if so.
+func (p *plan) serves(req Request) error {
+	if !req.accepts(p.spec.Network) {
+		return fmt.Errorf("%w: it is for network %q, not %q", ErrNoMatch, p.spec.Network, req.networks())
+	}
+	return p.unusable
+}
 
-func (p *plan) choose(req Request) (netip.Addr, error) {
-	switch {
-	case !sameNetwork(req.Network, p.spec.Network):
-		return netip.Addr{}, fmt.Errorf("%w: it is for network %q, not %q", ErrNoMatch, p.spec.Network, req.Network)
-	case p.unusable != nil:
-		return netip.Addr{}, p.unusable
-	case req.Address.IsValid():
-		return req.Address, p.available(req.Address, req.Owner)
+func (p *plan) choose(req Request, barred ranges) (netip.Addr, error) {
+	if err := p.serves(req); err != nil {
+		return netip.Addr{}, err
+	}
+	if a := req.Address; a.IsValid() {
+		err := p.available(a, req.Owner)
+		if err == nil && barred.contains(a) {
+			err = fmt.Errorf("%w: %s is %w", ErrInvalid, a, errShared)
+		}
+		return a, err
 	}
 	family := cmp.Or(req.Family, familyOf(p.spec.Ranges[0].Subnet.Addr()))
 	if !p.hasFamily(family) {
 		return netip.Addr{}, fmt.Errorf("%w: it has no %s range", ErrNoMatch, family)
 	}
 	for _, a := range slices.Backward(p.byLastOwner[req.Owner.Name]) {
-		if familyOf(a) == family && p.offers(a) {
+		if familyOf(a) == family && p.offers(a) && !barred.contains(a) {
 			return a, nil
 		}
 	}
-	a, err := p.next(family)
+	a, err := p.next(family, barred)
 	if err == nil {
 		p.space(family).last = a
 		p.moved = append(slices.DeleteFunc(p.moved, func(m netip.Addr) bool { return familyOf(m) == family }), a)
@@ -117,13 +148,13 @@ func (p *plan) choose(req Request) (netip.Addr, error) {
 }
 
 // next returns an unused address or, when there is none, the one that has been free the longest.
-func (p *plan) next(family Family) (netip.Addr, error) {
-	if a, ok := p.unused(p.space(family)); ok {
+func (p *plan) next(family Family, barred ranges) (netip.Addr, error) {
+	if a, ok := p.unused(p.space(family), barred); ok {
 		return a, nil
 	}
 	for el := p.history.Front(); el != nil; el = el.Next() {
 		e := el.Value.(Entry)
-		if familyOf(e.Addr) != family || !p.offers(e.Addr) {
+		if familyOf(e.Addr) != family || !p.offers(e.Addr) || barred.contains(e.Addr) {
 			continue
 		}
 		if p.cooling(e) {
@@ -131,11 +162,14 @@ func (p *plan) next(family Family) (netip.Addr, error) {
 		}
 		return e.Addr, nil
 	}
+	if sp := p.space(family); sp.used < sp.total {
+		return netip.Addr{}, fmt.Errorf("%w: its free addresses are %w", ErrInvalid, errShared)
+	}
 	return netip.Addr{}, fmt.Errorf("%w: %s", ErrExhausted, p.rangeSet(family))
 }
 
 func (p *plan) available(a netip.Addr, owner Owner) error {
-	if e, held := p.held.get(a); held {
+	if e, held := p.held[a]; held {
 		return fmt.Errorf("%w: %q holds %s", ErrAddressTaken, e.Owner.Name, a)
 	}
 	if !p.offers(a) {
@@ -159,7 +193,7 @@ func (p *plan) describeCooling(e Entry) string {
 
 func (p *plan) release(owner Owner) {
 	for _, a := range slices.Clone(p.byOwner[owner.Name]) {
-		if !p.holder(a).fencedFrom(owner) {
+		if !p.held[a].Owner.fencedFrom(owner) {
 			p.free(a)
 		}
 	}
@@ -171,8 +205,19 @@ func (p *plan) take(a netip.Addr, owner Owner) {
 	p.added++
 }
 
+// mark sets or, given "", clears the mark on a held address.
+func (p *plan) mark(a netip.Addr, mark string) {
+	if p.marks[a] == mark {
+		return
+	}
+	if p.marks[a] = mark; mark == "" {
+		delete(p.marks, a)
+	}
+	p.touched = append(p.touched, a)
+}
+
 func (p *plan) free(a netip.Addr) {
-	p.remember(Entry{Addr: a, Owner: Owner{Name: p.holder(a).Name}, Since: p.now})
+	p.remember(Entry{Addr: a, Owner: Owner{Name: p.held[a].Owner.Name}, Since: p.now})
 	p.touched = append(p.touched, a)
 }
 
@@ -216,7 +261,8 @@ func (p *plan) change() Change {
 	p.stale = nil
 	slices.SortFunc(touched, netip.Addr.Compare)
 	for _, a := range slices.Compact(touched) {
-		if e, ok := p.held.get(a); ok {
+		if e, ok := p.held[a]; ok {
+			e.Owner.Name = withMark(e.Owner.Name, p.marks[a])
 			c.Held = append(c.Held, e)
 		} else if el, ok := p.freed[a]; ok {
 			c.Freed = append(c.Freed, el.Value.(Entry))

@@ -17,8 +17,8 @@ type Options struct {
 	// History is how many freed addresses are remembered, 1,024 by default.
 	// Those that are cooling down are kept beyond it.
 	History int
-	// IgnoreUIDs lets a store that cannot record UIDs take owners that have one, by Name alone.
-	// Without it they fail with [ErrUnsupported], so that no fence is dropped unnoticed.
+	// IgnoreUIDs knows owners by Name alone. Set it if clusterctl may move them, which changes their
+	// UIDs. By default a UID is recorded, or fails with [ErrUnsupported] if the store cannot do that.
 	IgnoreUIDs bool
 	// Timeout bounds one Reserve or Release, with its retries. The default is a minute.
 	Timeout time.Duration
@@ -26,8 +26,8 @@ type Options struct {
 
 // A Pool gives out the addresses of one [Store]. It is safe for concurrent use, and needs no closing.
 //
-// Keep one Pool for each store for as long as the process runs: it is what lets concurrent calls
-// share a write, and what remembers a write whose outcome is unknown.
+// Keep one Pool for each store, as a [Cache] does: it is what lets concurrent calls share a write,
+// and what remembers a write whose outcome is unknown.
 type Pool struct {
 	store   Store
 	info    StoreInfo
@@ -38,7 +38,6 @@ type Pool struct {
 	queue     []*call
 	writing   bool
 	sightings map[sighting]time.Time
-	reclaims  []*reclaim // those under way
 
 	// These belong to whoever set writing.
 	index *index
@@ -73,7 +72,21 @@ func (p *Pool) Name() string { return p.info.Name }
 // Reserve returns the address that the owner holds. Failing that it takes the chosen address, the
 // one that the owner last freed, the next unused one, or the one that has been free the longest.
 func (p *Pool) Reserve(ctx context.Context, req Request) (Lease, error) {
-	return p.request(ctx, req, (*plan).reserve)
+	return p.reserve(ctx, req, nil)
+}
+
+func (p *Pool) reserve(ctx context.Context, req Request, barred ranges) (Lease, error) {
+	return p.request(ctx, req, func(pl *plan, req Request) (Lease, error) { return pl.reserve(req, barred) })
+}
+
+// Adopt records req.Address, which the owner's machine already uses. If former is true of the
+// address's holder, such as an earlier provider's name for the machine, the address changes hands
+// in one write. Any other holder is [ErrAddressTaken]. former may be nil, and must not block.
+func (p *Pool) Adopt(ctx context.Context, req Request, former func(Owner) bool) (Lease, error) {
+	if !req.Address.IsValid() {
+		return Lease{}, p.failure(fmt.Errorf("%w: Adopt needs Request.Address", ErrInvalid))
+	}
+	return p.request(ctx, req, func(pl *plan, req Request) (Lease, error) { return pl.adopt(req, former) })
 }
 
 // Lookup is like Reserve, but takes no address, and reports whether the owner has one.
@@ -89,14 +102,14 @@ func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Requ
 		return Lease{}, p.failure(err)
 	}
 	req.Owner = owner
-	lease, err := p.do(ctx, owner.Name, func(pl *plan) (Lease, error) {
+	lease, err := p.do(ctx, &call{owner: owner.Name, decide: func(pl *plan) (Lease, error) {
 		lease, err := decide(pl, req)
 		if lease.Address.IsValid() {
 			lease.Pool = p.info.Name
 			p.served(pl.index, owner.Name)
 		}
 		return lease, err
-	})
+	}})
 	if err != nil {
 		return Lease{}, p.failure(fmt.Errorf("address for %q: %w", owner.Name, err))
 	}
@@ -104,15 +117,16 @@ func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Requ
 }
 
 // Release frees all that the owner holds, which in a pool that does not exist is nothing.
+// It writes even if the owner holds nothing, to shut out a reservation that another process has under way.
 func (p *Pool) Release(ctx context.Context, owner Owner) error {
 	owner, err := p.admit(owner)
 	if err != nil {
 		return p.failure(err)
 	}
-	_, err = p.do(ctx, owner.Name, func(pl *plan) (Lease, error) {
+	_, err = p.do(ctx, &call{owner: owner.Name, final: true, decide: func(pl *plan) (Lease, error) {
 		pl.release(owner)
 		return Lease{}, nil
-	})
+	}})
 	if err != nil && !errors.Is(err, ErrPoolNotFound) {
 		return p.failure(fmt.Errorf("releasing %q: %w", owner.Name, err))
 	}
@@ -121,11 +135,11 @@ func (p *Pool) Release(ctx context.Context, owner Owner) error {
 
 // admit returns the owner as the store will record it.
 func (p *Pool) admit(owner Owner) (Owner, error) {
-	if owner.UID != "" && !p.info.UIDs {
-		if !p.opts.IgnoreUIDs {
-			return owner, fmt.Errorf("%w: the store cannot record the UID of %q; leave it empty, or set Options.IgnoreUIDs", ErrUnsupported, owner.Name)
-		}
+	if p.opts.IgnoreUIDs {
 		owner.UID = ""
+	}
+	if owner.UID != "" && !p.info.UIDs {
+		return owner, fmt.Errorf("%w: the store cannot record the UID of %q; leave it empty, or set Options.IgnoreUIDs", ErrUnsupported, owner.Name)
 	}
 	return owner, owner.validate()
 }

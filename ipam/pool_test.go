@@ -1,7 +1,6 @@
 package ipam_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -60,7 +59,9 @@ func TestBadSpecsNameTheirFault(t *testing.T) {
 		"192.0.2.0 is not a host":    hosts(0, 2),
 		"192.0.2.255 is not a host":  hosts(2, 255),
 		"2001:db8::1 is not a host":  {Ranges: []ipam.Range{{Subnet: v4, End: addr("2001:db8::1")}}},
-		"gateway 192.0.3.1":          {Ranges: []ipam.Range{{Subnet: v4, Gateway: addr("192.0.3.1")}}},
+		"gateway 192.0.2.255":        {Ranges: []ipam.Range{{Subnet: v4, Gateway: host(255)}}},
+		"gateway 224.0.0.1":          {Ranges: []ipam.Range{{Subnet: v4, Gateway: addr("224.0.0.1")}}},
+		"gateway 0.0.0.0":            {Ranges: []ipam.Range{{Subnet: v4, Gateway: addr("0.0.0.0")}}},
 		"gateway fe80::1":            {Ranges: []ipam.Range{{Subnet: v4, Gateway: addr("fe80::1")}}},
 		"overlap":                    {Ranges: append(hosts(2, 9).Ranges, hosts(9, 12).Ranges...)},
 		`"192.0.2.x"`:                {Ranges: hosts(2, 9).Ranges, Exclude: []string{"192.0.2.x"}},
@@ -80,7 +81,7 @@ func TestBadRequestsReachNoStore(t *testing.T) {
 	store.EXPECT().Info().Return(ipam.StoreInfo{Name: "p", UIDs: true}).AnyTimes()
 	p := ipam.NewPool(store, ipam.Options{})
 	for _, req := range []ipam.Request{
-		{}, named("\xff"), named(strings.Repeat("x", 513)),
+		{}, named("\xff"), named(strings.Repeat("x", 513)), named("reclaiming:ABCDEFGH:a"),
 		{Owner: ipam.Owner{Name: "a"}, Family: 5},
 		{Owner: ipam.Owner{Name: "a"}, Family: ipam.IPv6, Address: host(2)},
 	} {
@@ -190,86 +191,73 @@ func TestIPv6RangeCrossesASixtyFourBitBoundary(t *testing.T) {
 	equal(t, "second", reserve(t, p, "b"), addr("2001:db8:0:1::"))
 }
 
-func TestChain(t *testing.T) {
-	setup := func(t *testing.T) (first, second *testStore, chain ipam.Chain) {
-		first, second = newStore(t, hosts(2, 2)), newStore(t, hosts(10, 10))
-		return first, second, ipam.Chain{first.pool(), second.pool()}
-	}
-	t.Run("moves on when a pool is full, and says which it used", func(t *testing.T) {
-		_, _, chain := setup(t)
-		for _, p := range chain {
-			lease, err := chain.Reserve(t.Context(), named(p.Name()))
-			check(t, err)
-			equal(t, "pool", lease.Pool, p.Name())
-		}
-		equal(t, "third", reason(t, chain, named("c")), ipam.ReasonExhausted)
-	})
-	t.Run("finds the owner in a later pool although the first has room", func(t *testing.T) {
-		first, second, chain := setup(t)
-		reserve(t, second.other(), "a")
-		equal(t, "address", reserve(t, chain, "a"), host(10))
-		first.onLoad = func(*ipam.State) error { return errors.New("down") }
-		equal(t, "address, with the first pool down", reserve(t, chain, "a"), host(10))
-		equal(t, "release", ipam.Reason(chain.Release(t.Context(), ipam.Owner{Name: "a"})), ipam.ReasonFailed)
-		equal(t, "held", len(first.state().Held)+len(second.state().Held), 0)
-	})
-	t.Run("takes nothing while any pool is unreadable or missing", func(t *testing.T) {
-		for _, fault := range []error{errors.New("down"), ipam.ErrPoolNotFound} {
-			for i := range 2 {
-				first, second, chain := setup(t)
-				[]*testStore{first, second}[i].onLoad = func(*ipam.State) error { return fault }
-				equal(t, "reason", reason(t, chain, named("a")), ipam.Reason(fault))
-				equal(t, "commits", first.commits.Load()+second.commits.Load(), 0)
-			}
-		}
-	})
-	t.Run("does not move on when a write fails", func(t *testing.T) {
-		for _, fault := range []error{errors.New("timeout"), ipam.ErrRefused} {
-			first, second, chain := setup(t)
-			first.onCommit = func(context.Context, ipam.Change, func() (string, error)) (string, error) { return "", fault }
-			equal(t, "reason", reason(t, chain, named("a")), ipam.Reason(fault))
-			equal(t, "commits", second.commits.Load(), 0)
-		}
-	})
-	t.Run("moves on when a store is full, unless an earlier try may yet land", func(t *testing.T) {
-		for _, firstTry := range []error{ipam.ErrStoreFull, errors.New("timeout")} {
-			first, second, chain := setup(t)
-			first.onCommit = func(context.Context, ipam.Change, func() (string, error)) (string, error) {
-				if first.commits.Load() == 1 {
-					return "", firstTry
-				}
-				return "", ipam.ErrStoreFull
-			}
-			_, err := chain.Reserve(t.Context(), named("a"))
-			sure := errors.Is(firstTry, ipam.ErrStoreFull)
-			equal(t, "reserved", err == nil, sure)
-			equal(t, "held in the second", len(second.state().Held) == 1, sure)
-		}
-	})
-	t.Run("skips other networks, and refuses overlap only within one", func(t *testing.T) {
-		on := func(network string) *ipam.Pool {
-			return newStore(t, ipam.Spec{Ranges: hosts(10, 20).Ranges, Network: network}).pool()
-		}
-		red, blue := on("ns/red"), on("ns/blue")
-		req := ipam.Request{Owner: ipam.Owner{Name: "a"}, Network: "ns/blue"}
-		equal(t, "no pool", reason(t, ipam.Chain{red}, req), ipam.ReasonNoMatch)
-		equal(t, "one network", reason(t, ipam.Chain{blue, on("ns/blue")}, req), ipam.ReasonInvalid)
-		equal(t, "no network", reason(t, ipam.Chain{blue, on("")}, req), ipam.ReasonInvalid)
-		equal(t, "two networks", reason(t, ipam.Chain{red, blue}, req), ipam.ReasonReserved)
-		_, found, err := blue.Lookup(t.Context(), req)
+func TestAnEntryFromTheFutureHidesNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t, hosts(2, 4))
+		future := time.Now().Add(1000 * time.Hour)
+		_, err := s.Commit(t.Context(), s.state().Version, ipam.Change{
+			Freed: []ipam.Entry{{Addr: host(2), Owner: ipam.Owner{Name: "skewed"}, Since: future}},
+			Held:  []ipam.Entry{{Addr: host(4), Owner: ipam.Owner{Name: "ns/leak"}, Since: future}},
+		})
 		check(t, err)
-		equal(t, "in blue", found, true)
+		p := ipam.NewPool(s, ipam.Options{Cooldown: time.Minute})
+		reserve(t, p, "a")
+		release(t, p, "a")
+		equal(t, "first sighting", reclaim(t, p, allGone), "")
+		time.Sleep(time.Hour)
+		equal(t, "cooled down", reserve(t, p, "b"), host(3))
+		equal(t, "second sighting", reclaim(t, p, allGone), "ns/leak")
 	})
-	t.Run("does not give out an address that moved between pools while it was held", func(t *testing.T) {
-		first, second, chain := setup(t)
-		reserve(t, second.other(), "a")
-		check(t, second.SetSpec(hosts(11, 11)))
-		check(t, first.SetSpec(hosts(10, 10)))
-		equal(t, "another owner", reason(t, chain, named("b")), ipam.ReasonInvalid)
-		equal(t, "audit", fmt.Sprint(findings(chain.Audit(t.Context(), ipam.AuditOptions{})[0])), "[Overlap 192.0.2.10]")
-		equal(t, "its owner", reserve(t, chain, "a"), host(10))
-		release(t, chain, "a")
-		equal(t, "once released", reserve(t, chain, "b"), host(10))
+}
+
+func TestAdoptTakesAnAddressOnlyFromItsFormerOwner(t *testing.T) {
+	s := newStore(t, hosts(2, 5))
+	p := ipam.NewPool(s, ipam.Options{Cooldown: time.Hour})
+	for _, name := range []string{"old/a", "other", "cooling"} {
+		reserve(t, p, name)
+	}
+	release(t, p, "cooling")
+	adopt := func(name string, n int) string {
+		_, err := p.Adopt(t.Context(), ipam.Request{Owner: ipam.Owner{Name: "new/" + name}, Address: host(n)},
+			func(o ipam.Owner) bool { return o.Name == "old/"+name })
+		return ipam.Reason(err)
+	}
+	equal(t, "another's", adopt("a", 3), ipam.ReasonAddressTaken)
+	equal(t, "not the pool's", adopt("a", 99), ipam.ReasonNoMatch)
+	before := s.commits.Load()
+	for range 2 {
+		equal(t, "its former owner's", adopt("a", 2), ipam.ReasonReserved)
+	}
+	equal(t, "commits", s.commits.Load()-before, 1)
+	equal(t, "a second", adopt("a", 5), ipam.ReasonOwnerConflict)
+	equal(t, "cooling down", adopt("b", 4), ipam.ReasonReserved)
+	release(t, p, "old/a")
+	equal(t, "held", names(s.state().Held), "new/a new/b other")
+	_, err := p.Adopt(t.Context(), named("c"), nil)
+	equal(t, "no address", ipam.Reason(err), ipam.ReasonInvalid)
+}
+
+func TestCacheKeepsOnePoolForEachStoreWhileItIsUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cache ipam.Cache
+		get := func(cluster string, first int) *ipam.Pool { return cache.Pool(cluster, newStore(t, hosts(first, 9))) }
+		used, idle := get("", 2), get("", 3)
+		equal(t, "another name", used == idle, false)
+		equal(t, "another cluster", get("east", 2) == used, false)
+		equal(t, "another kind", cache.Pool("", newStore(t, hosts(2, 9)).MemoryStore) == used, false)
+		for range 2 {
+			time.Sleep(23 * time.Hour)
+			equal(t, "kept", get("", 2) == used, true)
+		}
+		equal(t, "evicted", get("", 3) != idle, true)
+		equal(t, "nil", reason(t, cache.Pool("", nil), named("a")), ipam.ReasonInvalid)
 	})
-	equal(t, "empty chain", reason(t, ipam.Chain{}, named("a")), ipam.ReasonInvalid)
+}
+
+func TestAStoreWithoutUIDsOrTimesConforms(t *testing.T) {
+	ipamtest.Run(t, func(t *testing.T, spec ipam.Spec) ipamtest.Fixture {
+		s := newStore(t, spec)
+		s.bare = true
+		return ipamtest.Fixture{Open: func() ipam.Store { return s }, SetSpec: s.SetSpec}
+	})
 }

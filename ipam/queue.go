@@ -18,7 +18,10 @@ type call struct {
 	done                chan struct{}
 	lease               Lease
 	err                 error
-	wrote, grew         bool // in the latest plan
+	wrote, grew         bool   // in the latest plan
+	needsWrite          bool   // it has no answer unless that plan is committed
+	final               bool   // no write that was under way when it began may land after it
+	began               string // the epoch at its first read
 	conflicts, failures int
 }
 
@@ -34,16 +37,12 @@ func (c *call) explain(err error) error {
 	return err
 }
 
-// do has decide's edits written. A caller that finds the pool idle writes at once, itself.
+// do has the call's edits written. A caller that finds the pool idle writes at once, itself.
 // Those who come meanwhile queue, and share the next write.
-func (p *Pool) do(ctx context.Context, owner string, decide func(*plan) (Lease, error)) (Lease, error) {
-	// The memory store cannot hang, and is fast enough for a timer's cost to show.
-	if _, inMemory := p.store.(*MemoryStore); !inMemory {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, p.opts.Timeout)
-		defer cancel()
-	}
-	c := &call{ctx: ctx, owner: owner, decide: decide, done: make(chan struct{})}
+func (p *Pool) do(ctx context.Context, c *call) (Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.opts.Timeout)
+	defer cancel()
+	c.ctx, c.done = ctx, make(chan struct{})
 
 	p.mu.Lock()
 	idle := !p.writing
@@ -76,7 +75,7 @@ func (p *Pool) writeAlone(c *call) {
 			go p.drain(batch)
 		}
 	}()
-	again = p.write(c.ctx, []*call{c}, shedNone)
+	again = p.write(c.ctx, []*call{c})
 }
 
 // nextBatch takes the calls to retry and those that wait. If there are none, the pool is idle.
@@ -93,7 +92,7 @@ func (p *Pool) drain(batch []*call) {
 	for len(batch) > 0 {
 		ctx, cancel := whileAnyWaits(batch)
 		start := time.Now()
-		again := p.write(ctx, batch, shedNone)
+		again := p.write(ctx, batch)
 		cancel()
 		// The callers just answered tend to come straight back. Without a pause they would miss
 		// the next write, and each write would serve half as many.

@@ -3,12 +3,11 @@ package ipam
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 )
 
@@ -35,13 +34,15 @@ type Reclaimed struct {
 
 // Reclaim frees the addresses of owners that are gone, and corrects drifted counters.
 // An owner for which Gone fails keeps its addresses; the error is returned beside the result.
-// Call it on the Pool that reserves: an owner to which that gives its lease meanwhile is left alone.
+//
+// A new object may take a gone owner's name at any moment, and inherit its address. So Reclaim marks
+// the entry, asks Gone again, and frees it only if the mark is still there: Reserve, in any process,
+// takes the mark off.
 func (p *Pool) Reclaim(ctx context.Context, opts ReclaimOptions) (Reclaimed, error) {
 	if opts.Scope == nil || opts.Gone == nil || opts.MinAge < 0 {
 		return Reclaimed{}, p.failure(fmt.Errorf("%w: Reclaim needs Scope and Gone, and a MinAge that is not negative", ErrInvalid))
 	}
 	r := &reclaim{pool: p, gone: opts.Gone}
-	defer p.watch(r)()
 	// The pool is read before the owners, so that no reservation is newer than the answer about it.
 	x, err := p.read(ctx)
 	if err != nil {
@@ -54,19 +55,46 @@ func (p *Pool) Reclaim(ctx context.Context, opts ReclaimOptions) (Reclaimed, err
 	if opts.DryRun {
 		return Reclaimed{Freed: due, Waiting: waiting}, r.err()
 	}
-	freed := r.free(ctx, x, due)
+	r.tidy(ctx, x, living)
+	var freed []Entry
+	for group := range slices.Chunk(due, reclaimGroup) {
+		freed = append(freed, r.free(ctx, group)...)
+	}
 	return Reclaimed{Freed: freed, Waiting: waiting}, r.err()
 }
 
 // nobody is the owner in whose name Reclaim writes.
 const nobody = ""
 
+// reclaimGroup is the most entries that bear one Reclaim's mark at a time. It bounds the size of a write.
+const reclaimGroup = 256
+
+// A mark is kept in the owner's name, as "reclaiming:MARK:NAME". So any store can record it,
+// and a program that knows nothing of marks sees an address that is held.
+const (
+	markPrefix = "reclaiming:"
+	markLength = 8
+)
+
+func withMark(name, mark string) string {
+	if mark == "" {
+		return name
+	}
+	return markPrefix + mark + ":" + name
+}
+
+func cutMark(stored string) (name, mark string) {
+	if rest, ok := strings.CutPrefix(stored, markPrefix); ok && strings.Index(rest, ":") == markLength {
+		return rest[markLength+1:], rest[:markLength]
+	}
+	return stored, ""
+}
+
 // A reclaim is one call of Reclaim.
 type reclaim struct {
-	pool   *Pool
-	gone   func(context.Context, Owner) (bool, error)
-	errs   []error
-	spared map[string]bool // the owners served since it began; guarded by pool.mu
+	pool *Pool
+	gone func(context.Context, Owner) (bool, error)
+	errs []error
 }
 
 func (r *reclaim) err() error {
@@ -93,88 +121,63 @@ func (r *reclaim) ask(ctx context.Context, entries []Entry) (orphans, rest []Ent
 	return orphans, rest
 }
 
-// free releases the entries that are still as they were judged in x, and returns them.
-func (r *reclaim) free(ctx context.Context, x *index, due []Entry) (freed []Entry) {
-	const passes = 5
-	for pass := 0; len(due) > 0 || (pass == 0 && x.drifted()); pass++ {
-		if pass == passes {
-			r.errs = append(r.errs, ErrConflict)
-			break
-		}
-		var err error
-		var done []Entry
-		x, done, due, err = r.pass(ctx, x.version, due)
-		if done = r.restoreReturned(ctx, done); err != nil {
-			r.errs = append(r.errs, err)
-			break
-		}
-		freed = append(freed, done...)
-		due, _ = r.ask(ctx, due)
-	}
-	return freed
-}
-
-// pass makes one write. It returns the pool after it, the entries freed, and those to judge again.
-// With an error, it returns those that may have been freed.
-func (r *reclaim) pass(ctx context.Context, judgedAt string, due []Entry) (x *index, done, left []Entry, err error) {
-	var mu sync.Mutex                // a call that gives up can return while it is being planned
-	tried := map[netip.Addr]string{} // against which version
-	_, err = r.pool.do(ctx, nobody, func(pl *plan) (Lease, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		// An earlier try counts only if it may have been applied.
-		maps.DeleteFunc(tried, func(_ netip.Addr, version string) bool { return !r.pool.doubt.covers(version, nobody) })
-		pl.force = pl.force || pl.drifted()
-		for _, e := range due {
-			// With no time, only the version shows that the entry was not freed and made again.
-			if pl.has(e) && (!e.Since.IsZero() || pl.version == judgedAt) && r.stands(e) {
-				pl.free(e.Addr)
-				tried[e.Addr] = pl.version
-			}
-		}
+// write has edit's changes committed, and reports whether they were.
+func (r *reclaim) write(ctx context.Context, edit func(*plan)) bool {
+	_, err := r.pool.do(ctx, &call{owner: nobody, decide: func(pl *plan) (Lease, error) {
+		edit(pl)
 		return Lease{}, nil
-	})
-	if err != nil && !errors.Is(err, ErrUnknownOutcome) {
-		return nil, nil, nil, err
-	}
-	if err == nil {
-		x, err = r.pool.read(ctx)
-	}
+	}})
 	if err != nil {
-		mu.Lock()
-		defer mu.Unlock()
-		return nil, slices.DeleteFunc(slices.Clone(due), func(e Entry) bool { return tried[e.Addr] == "" }), nil, err
+		r.errs = append(r.errs, err)
 	}
-	for _, e := range due {
-		if held := x.has(e); held && r.stands(e) {
-			left = append(left, e)
-		} else if !held && tried[e.Addr] != "" {
-			done = append(done, e)
-		}
-	}
-	return x, done, left, nil
+	return err == nil
 }
 
-// restoreReturned gives back what was freed from under an owner, and returns the rest. With no UID
-// to stop it, a new object of the same name can inherit the entry through another Pool, without a write,
-// between Gone's answer and the commit. Any later one finds the entry freed, so one more look is enough.
-func (r *reclaim) restoreReturned(ctx context.Context, freed []Entry) []Entry {
-	unfenced := slices.DeleteFunc(slices.Clone(freed), func(e Entry) bool { return e.Owner.UID != "" })
-	_, returned := r.ask(ctx, unfenced)
-	for _, e := range returned {
-		_, err := r.pool.do(context.WithoutCancel(ctx), e.Owner.Name, func(pl *plan) (Lease, error) {
-			if now, held := pl.held.get(e.Addr); !held {
-				pl.take(e.Addr, e.Owner)
-			} else if now.Owner.Name != e.Owner.Name {
-				return Lease{}, fmt.Errorf("%w by %q", ErrAddressTaken, now.Owner.Name)
-			}
-			return Lease{}, nil
-		})
-		if err != nil {
-			r.errs = append(r.errs, fmt.Errorf("giving %s back to %q, which may exist again: %w", e.Addr, e.Owner.Name, err))
-			continue
+// tidy corrects the counters, and clears the marks that an interrupted Reclaim left on living owners.
+func (r *reclaim) tidy(ctx context.Context, x *index, living []Entry) {
+	marked := slices.DeleteFunc(living, func(e Entry) bool { return x.marks[e.Addr] == "" })
+	if len(marked) == 0 && !x.drifted() {
+		return
+	}
+	r.write(ctx, func(pl *plan) {
+		pl.force = pl.force || pl.drifted()
+		for _, e := range marked {
+			pl.mark(e.Addr, "")
 		}
-		freed = slices.DeleteFunc(freed, e.equal)
+	})
+}
+
+// free releases those of the entries whose owners are still gone once they are marked, and returns them.
+func (r *reclaim) free(ctx context.Context, due []Entry) []Entry {
+	// Each has its own mark, since only an answer that follows the mark counts.
+	mark := rand.Text()[:markLength]
+	if !r.write(ctx, func(pl *plan) {
+		for _, e := range due {
+			if pl.has(e) {
+				pl.mark(e.Addr, mark)
+			}
+		}
+	}) {
+		return nil
+	}
+	orphans, returned := r.ask(ctx, due)
+	var freed []Entry
+	if !r.write(ctx, func(pl *plan) {
+		// An earlier try counts if it was applied and only its reply was lost.
+		freed = slices.DeleteFunc(freed, pl.has)
+		for _, e := range orphans {
+			if pl.marks[e.Addr] == mark {
+				pl.free(e.Addr)
+				freed = append(freed, e)
+			}
+		}
+		for _, e := range returned {
+			if pl.marks[e.Addr] == mark {
+				pl.mark(e.Addr, "")
+			}
+		}
+	}) {
+		return nil
 	}
 	return freed
 }

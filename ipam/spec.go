@@ -29,7 +29,7 @@ type Range struct {
 	// Start and End are inclusive. They default to all of the subnet but its network address and,
 	// for IPv4, its broadcast address. A subnet of one or two addresses is used whole.
 	Start, End netip.Addr
-	// Gateway is optional, and is never given out.
+	// Gateway is optional, and is never given out. One outside the subnet is taken to be on the link.
 	Gateway netip.Addr
 }
 
@@ -88,6 +88,21 @@ type span struct {
 	netipx.IPRange
 	of Range // with its defaults
 }
+
+// ranges is a set of addresses.
+type ranges []netipx.IPRange
+
+// around returns a range that contains a, or the zero one.
+func (rs ranges) around(a netip.Addr) netipx.IPRange {
+	for _, r := range rs {
+		if r.Contains(a) {
+			return r
+		}
+	}
+	return netipx.IPRange{}
+}
+
+func (rs ranges) contains(a netip.Addr) bool { return rs.around(a).IsValid() }
 
 func (s Spec) spans() ([]span, error) {
 	if len(s.Ranges) == 0 {
@@ -170,11 +185,12 @@ func (r Range) validate() error {
 	if r.End.Less(r.Start) {
 		return fmt.Errorf("it ends at %s, before its start at %s", r.End, r.Start)
 	}
-	// A link-local router, or that of a single address, is rightly outside the subnet.
-	g := r.Gateway
-	offLink := g.Is4() == r.Start.Is4() && (g.IsLinkLocalUnicast() || r.Subnet.IsSingleIP())
-	if g.IsValid() && !h.Contains(g) && !offLink {
+	switch g := r.Gateway; {
+	case !g.IsValid(), h.Contains(g):
+	case r.Subnet.Contains(g):
 		return fmt.Errorf("gateway %s is not a host address of subnet %s", g, r.Subnet)
+	case g.Is4() != r.Start.Is4(), !g.IsGlobalUnicast() && !g.IsLinkLocalUnicast():
+		return fmt.Errorf("gateway %s is not a unicast %s address", g, familyOf(r.Start))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -56,7 +57,9 @@ func compareAddrs(a, b Entry) int { return a.Addr.Compare(b.Addr) }
 
 // State is a pool at one version. Its lists are in any order, and the caller's to keep.
 type State struct {
-	Version string // not empty, and never used again
+	// Version is not empty, and never used again. If some changes, such as to a spec that is kept
+	// apart, do not shut out the commits under way, they may alter only what follows a "|".
+	Version string
 	Spec    Spec
 	Held    []Entry
 	Freed   []Entry      // the history
@@ -66,6 +69,12 @@ type State struct {
 	// Unusable, if set, is why no new address may be given out, such as a range that cannot be
 	// read. Owners can still release theirs.
 	Unusable error
+}
+
+// epoch is the part of a version that must move before a write under way can no longer land.
+func epoch(version string) string {
+	before, _, _ := strings.Cut(version, "|")
+	return before
 }
 
 // Counters summarise a pool for those who read the store directly. Total stops at math.MaxInt64.

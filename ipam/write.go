@@ -1,9 +1,11 @@
 package ipam
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -15,27 +17,36 @@ const (
 	maxFailures  = 3
 )
 
-// A doubt is the writes of unknown outcome against one version. Until the store has left that
-// version they may yet be applied, so no read can answer for their owners.
+// A doubt is the writes of unknown outcome against one epoch. Until the store has left that
+// epoch they may yet be applied, so no read can answer for their owners.
 type doubt struct {
-	version string
-	owners  map[string]bool
+	epoch  string
+	owners map[string]bool
 }
 
 func (d *doubt) add(version, owner string) {
-	if d.version != version {
-		*d = doubt{version, map[string]bool{}}
+	if d.owners == nil || d.epoch != epoch(version) {
+		*d = doubt{epoch(version), map[string]bool{}}
 	}
 	d.owners[owner] = true
 }
 
-// covers holds for every owner after a write by Reclaim, which may free anyone's address.
+// covers holds for every owner after a write by Reclaim, which may touch anyone's address.
 func (d *doubt) covers(version, owner string) bool {
-	return d.version == version && (d.owners[owner] || d.owners[nobody])
+	return d.epoch == epoch(version) && (d.owners[owner] || d.owners[nobody])
 }
 
 // write tries to answer a batch with one commit, and returns the calls to try again.
-func (p *Pool) write(ctx context.Context, batch []*call, shed shedding) []*call {
+func (p *Pool) write(ctx context.Context, batch []*call) []*call {
+	batch, err := p.attempt(ctx, batch, shedNone)
+	if errors.Is(err, ErrStoreFull) && slices.ContainsFunc(batch, func(c *call) bool { return c.grew }) && len(batch) > 1 {
+		return p.writeApart(ctx, batch)
+	}
+	return p.settle(ctx, batch, err)
+}
+
+// attempt answers the batch, or returns the calls that still wait and the error of their commit.
+func (p *Pool) attempt(ctx context.Context, batch []*call, shed shedding) ([]*call, error) {
 	// The index is given back only when it is known to match the store.
 	x := p.index
 	p.index = nil
@@ -43,36 +54,35 @@ func (p *Pool) write(ctx context.Context, batch []*call, shed shedding) []*call 
 	var pl *plan
 	if x != nil {
 		// A commit proves that the index was current, so a write needs no read.
-		pl, batch = p.decide(x, batch)
+		pl, batch = p.decide(x, batch, false)
 	}
 	fresh := pl == nil || !pl.writes()
 	if len(batch) > 0 && fresh {
 		var err error
 		if x, err = p.refresh(ctx, x); err != nil {
-			return failAll(batch, err)
+			failAll(batch, err)
+			return nil, nil
 		}
-		pl, batch = p.decide(x, batch)
+		pl, batch = p.decide(x, batch, true)
 	}
 	if len(batch) > 0 && pl.writes() {
 		history := x.history.Len()
 		pl.trim(p.opts.History, shed)
 		switch err := p.commit(ctx, pl, batch); {
-		case errors.Is(err, ErrStoreFull) && !fresh:
-			// Another writer may have made room since.
-			return p.write(ctx, batch, shed)
+		case !fresh && (errors.Is(err, ErrStoreFull) || errors.Is(err, ErrRefused)):
+			// It may be only the old index that the store objects to.
+			return p.attempt(ctx, batch, shed)
 		case errors.Is(err, ErrStoreFull) && shed < shedAll && history > 0:
-			return p.write(ctx, batch, shed+1)
-		case errors.Is(err, ErrStoreFull):
-			return p.writeApart(ctx, batch, err)
+			return p.attempt(ctx, batch, shed+1)
 		case err != nil:
-			return p.retry(ctx, batch, err)
+			return batch, err
 		}
 	}
 	p.index = x
 	for _, c := range batch {
 		close(c.done)
 	}
-	return nil
+	return nil, nil
 }
 
 func (p *plan) writes() bool { return p.force || len(p.touched) > 0 }
@@ -95,7 +105,7 @@ func (p *Pool) refresh(ctx context.Context, x *index) (*index, error) {
 }
 
 // decide plans the calls whose callers still wait, and returns those.
-func (p *Pool) decide(x *index, batch []*call) (*plan, []*call) {
+func (p *Pool) decide(x *index, batch []*call, fresh bool) (*plan, []*call) {
 	pl := p.newPlan(x)
 	waiting := batch[:0]
 	for _, c := range batch {
@@ -105,11 +115,17 @@ func (p *Pool) decide(x *index, batch []*call) (*plan, []*call) {
 			c.sent.Store(sent)
 			continue
 		}
-		touched, added := len(pl.touched), pl.added
+		touched, added, forced := len(pl.touched), pl.added, pl.force
+		pl.force = p.doubt.covers(x.version, c.owner)
 		c.lease, c.err = c.decide(pl)
 		c.wrote, c.grew = len(pl.touched) > touched, pl.added > added
 		c.sent.Store(sent || c.wrote)
-		pl.force = pl.force || p.doubt.covers(x.version, c.owner)
+		c.needsWrite = c.wrote || pl.force
+		if fresh && c.began == "" {
+			c.began = epoch(x.version)
+		}
+		// Once the epoch has moved, by anyone's write, the earlier ones are shut out.
+		pl.force = pl.force || forced || c.final && (c.began == "" || c.began == epoch(x.version))
 		waiting = append(waiting, c)
 	}
 	return pl, waiting
@@ -139,33 +155,62 @@ func definite(err error) bool {
 	return errors.Is(err, ErrRefused) || errors.Is(err, ErrStoreFull) || errors.Is(err, ErrPoolNotFound)
 }
 
-// writeApart serves a batch that does not fit: first the calls that add nothing, then the rest one by one.
-func (p *Pool) writeApart(ctx context.Context, batch []*call, full error) (again []*call) {
-	var growing, rest []*call
-	for _, c := range batch {
-		if c.grew {
-			growing = append(growing, c)
-		} else {
-			rest = append(rest, c)
-		}
-	}
-	if len(batch) == 1 || len(growing) == 0 {
-		return failAll(batch, full)
-	}
+// writeApart serves a batch that does not fit: first the calls that add nothing, then ever larger
+// groups of the rest, the shortest names first. Once one alone does not fit, all the rest are refused.
+func (p *Pool) writeApart(ctx context.Context, batch []*call) (again []*call) {
+	growing, rest := part(batch, func(c *call) bool { return c.grew })
 	if len(rest) > 0 {
-		again = p.write(ctx, rest, shedNone)
+		rest, err := p.attempt(ctx, rest, shedNone)
+		again = p.settle(ctx, rest, err)
 	}
-	for _, c := range growing {
-		again = append(again, p.write(ctx, []*call{c}, shedAll)...)
+	slices.SortStableFunc(growing, func(a, b *call) int { return cmp.Compare(len(a.owner), len(b.owner)) })
+	for n := 1; len(growing) > 0; {
+		n = min(n, len(growing))
+		left, err := p.attempt(ctx, slices.Clone(growing[:n]), shedAll)
+		growing = slices.Concat(left, growing[n:])
+		switch {
+		case err == nil:
+			n *= 2
+		case errors.Is(err, ErrStoreFull) && n > 1:
+			n = 1
+		default:
+			return append(again, p.settle(ctx, growing, err)...)
+		}
 	}
 	return again
 }
 
+func part(batch []*call, is func(*call) bool) (yes, no []*call) {
+	for _, c := range batch {
+		if is(c) {
+			yes = append(yes, c)
+		} else {
+			no = append(no, c)
+		}
+	}
+	return yes, no
+}
+
+// settle deals with the calls whose commit failed, and returns those to try again.
+func (p *Pool) settle(ctx context.Context, batch []*call, err error) []*call {
+	if err == nil {
+		return nil
+	}
+	if !definite(err) {
+		return p.retry(ctx, batch, err)
+	}
+	// A read can answer the others. That includes the release of an owner that holds nothing:
+	// a store that takes no write now is not taking another process's either.
+	failed, others := part(batch, func(c *call) bool { return c.needsWrite })
+	failAll(failed, err)
+	for _, c := range others {
+		c.final = false
+	}
+	return others
+}
+
 // retry fails the calls that have had their tries, and returns the rest after a pause.
 func (p *Pool) retry(ctx context.Context, batch []*call, err error) (again []*call) {
-	if definite(err) {
-		return failAll(batch, err)
-	}
 	tries := 0
 	for _, c := range batch {
 		if errors.Is(err, ErrConflict) {
@@ -190,11 +235,10 @@ func (p *Pool) retry(ctx context.Context, batch []*call, err error) (again []*ca
 	return again
 }
 
-func failAll(batch []*call, err error) []*call {
+func failAll(batch []*call, err error) {
 	for _, c := range batch {
 		if c.ctx.Err() == nil {
 			c.fail(err)
 		}
 	}
-	return nil
 }

@@ -87,38 +87,27 @@ func TestCancellation(t *testing.T) {
 	}
 }
 
-// A watchedContext lets a test act while the writer plans the call that it belongs to.
-type watchedContext struct {
-	context.Context
-	onErr func()
-}
-
-func (c watchedContext) Err() error {
-	c.onErr()
-	return c.Context.Err()
-}
-
 func TestCancellationBetweenPlanAndWriteIsAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t, hosts(2, 9))
+		reserve(t, s.other(), "former")
 		var wg sync.WaitGroup
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		// The memory store itself, for which the writer is handed the caller's own context.
-		p := ipam.NewPool(s.MemoryStore, ipam.Options{})
-		queue := func(ctx context.Context, name string, err *error) {
-			wg.Go(func() { _, *err = p.Reserve(ctx, named(name)) })
-			synctest.Wait()
-		}
-		var first, hasty, last error
-		queue(watchedContext{t.Context(), func() { time.Sleep(time.Second) }}, "first", &first)
-		queue(ctx, "hasty", &hasty)
-		queue(watchedContext{t.Context(), func() {
+		p := s.slow().pool()
+		wg.Go(func() { reserve(t, p, "first") })
+		synctest.Wait()
+		var hasty error
+		wg.Go(func() { _, hasty = p.Reserve(ctx, named("hasty")) })
+		synctest.Wait()
+		// Adopt's callback runs while the batch is planned.
+		_, err := p.Adopt(t.Context(), ipam.Request{Owner: ipam.Owner{Name: "last"}, Address: host(2)}, func(ipam.Owner) bool {
 			cancel()
 			time.Sleep(time.Second)
-		}}, "last", &last)
+			return true
+		})
 		wg.Wait()
-		check(t, errors.Join(first, last))
+		check(t, err)
 		equal(t, "held", names(s.state().Held), "first hasty last")
 		equal(t, "unknown outcome", errors.Is(hasty, ipam.ErrUnknownOutcome), true)
 		time.Sleep(time.Second)
@@ -249,5 +238,49 @@ func TestFullStoreServesTheReleaseInABatch(t *testing.T) {
 		wg.Wait()
 		equal(t, "reasons", strings.Join(reasons, " "), "AddressReserved PoolStoreFull PoolStoreFull")
 		time.Sleep(time.Second)
+	})
+}
+
+func TestAFullStoreRefusesABatchAtOnce(t *testing.T) {
+	for room, most := range map[int]int64{0: 4, 20: 12} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newStore(t, hosts(2, 200)).limited(room + 1)
+			p := s.pool()
+			var wg sync.WaitGroup
+			wg.Go(func() { reserve(t, p, "first") })
+			synctest.Wait()
+			reasons := make([]string, 64)
+			for i := range reasons {
+				wg.Go(func() { reasons[i] = reason(t, p, named(fmt.Sprint(i))) })
+			}
+			wg.Wait()
+			equal(t, "refused", strings.Count(fmt.Sprint(reasons), ipam.ReasonStoreFull), 64-room)
+			equal(t, "held", len(s.state().Held), room+1)
+			if n := s.loads.Load(); n > most {
+				t.Errorf("%d reads with room for %d, want at most %d", n, room, most)
+			}
+			time.Sleep(time.Minute)
+		})
+	}
+}
+
+func TestARefusedWriteFailsOnlyThoseWhoNeedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t, hosts(2, 9))
+		p := s.pool()
+		reserve(t, p, "holder")
+		reserve(t, p, "leaving")
+		s.onCommit = func(context.Context, ipam.Change, commitFunc) (string, error) {
+			time.Sleep(time.Second)
+			return "", ipam.ErrRefused
+		}
+		var wg sync.WaitGroup
+		wg.Go(func() { equal(t, "a new owner", reason(t, p, named("new")), ipam.ReasonFailed) })
+		synctest.Wait()
+		wg.Go(func() { reserve(t, p, "holder") })
+		wg.Go(func() { release(t, p, "new") })
+		equal(t, "a holder's release", errors.Is(p.Release(t.Context(), ipam.Owner{Name: "leaving"}), ipam.ErrRefused), true)
+		wg.Wait()
+		time.Sleep(time.Minute)
 	})
 }

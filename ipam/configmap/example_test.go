@@ -29,7 +29,7 @@ func ExampleStore_Apply() {
 	cm, _ := clientset.CoreV1().ConfigMaps("default").Get(ctx, "workers", metav1.GetOptions{})
 	fmt.Print(cm.Data["format"], "\n", cm.Data["spec"])
 	// Output:
-	// ipam.providerkit/v1
+	// ipam.providerkit/v2
 	// ranges:
 	//   - subnet: 192.0.2.0/24
 }

@@ -1,6 +1,7 @@
 package configmap
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"os"
@@ -11,6 +12,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes/fake"
+	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/providerkit/providerkit/ipam"
 )
@@ -23,17 +29,28 @@ func golden(t testing.TB) (data map[string]string) {
 	return data
 }
 
-func decodeAll(data map[string]string) (ipam.State, error) {
-	state, err := decodeRecords(data)
-	if err == nil {
-		state.Spec, err = decodeSpec(data[keySpec])
+// load opens the pool named workers from its objects.
+func load(objects ...corev1.ConfigMap) (ipam.State, error) {
+	client := fake.NewClientset()
+	for _, cm := range objects {
+		cm.Namespace, cm.ResourceVersion = "default", "1"
+		if err := client.Tracker().Add(&cm); err != nil {
+			return ipam.State{}, err
+		}
 	}
-	return state, err
+	store, _ := NewStore(client.CoreV1(), "default", "workers") // the names are valid
+	state, err := store.Load(context.Background(), "")
+	state.Version = ""
+	return state, errors.Join(err, state.Unusable)
+}
+
+func decodeAll(data map[string]string) (ipam.State, error) {
+	return load(corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "workers"}, Data: data})
 }
 
 var byValue = cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})
 
-func TestVersion1IsReadAndWrittenAsInTheGoldenFile(t *testing.T) {
+func TestVersion1OpensWhole(t *testing.T) {
 	addr, worker := netip.MustParseAddr, ipam.Owner{Name: "default/worker-1", UID: "5f0c"}
 	state := ipam.State{
 		Spec: ipam.Spec{Network: "default/vlan7", Exclude: []string{"192.0.2.50-192.0.2.59"}, Ranges: []ipam.Range{
@@ -61,18 +78,49 @@ func TestVersion1IsReadAndWrittenAsInTheGoldenFile(t *testing.T) {
 			t.Errorf("reading %s: %v\n%s", name, err, diff)
 		}
 	}
+	if spec, err := encodeSpec(state.Spec); err != nil || spec != golden(t)[keySpec] {
+		t.Errorf("the spec is written as %q, %v", spec, err)
+	}
+}
 
-	spec, err := encodeSpec(state.Spec)
-	data := map[string]string{keyFormat: format, keySpec: spec}
-	encodeRecords(data, state)
-	if diff := cmp.Diff(golden(t), data); err != nil || diff != "" {
-		t.Errorf("writing: %v\n%s", err, diff)
+func TestVersion2IsReadAndWrittenAsInTheGoldenFile(t *testing.T) {
+	var objects []corev1.ConfigMap
+	text, err := os.ReadFile("testdata/pool-v2.yaml")
+	if err = errors.Join(err, kubeyaml.UnmarshalStrict(text, &objects)); err != nil {
+		t.Fatal(err)
+	}
+	state, err := load(objects...)
+	want := map[string]string{
+		keyHeld: `default/worker-1 5f0c 192.0.2.11@1700000000000 2001:db8::1@1700000000250
+reclaiming:ABCDEFGH:default/worker-3 - 192.0.2.13@1700000000000
+"the printer" - 192.0.2.20
+`,
+		keyFreed: "default/worker-0 - 192.0.2.10@1700000060000\ndefault/worker-2 - 192.0.2.12@1700000090000\n",
+		keyLast:  "192.0.2.13 2001:db8::1",
+	}
+	if diff := cmp.Diff(want, encodeRecords(ipam.Change{Held: state.Held, Freed: state.Freed, Last: state.Last})); err != nil || diff != "" {
+		t.Errorf("reading: %v\n%s", err, diff)
+	}
+	store := &Store{name: "workers"}
+	for _, cm := range objects[1:] {
+		records, err := store.decodeLeases(&cm)
+		if diff := cmp.Diff(&cm, store.revise(&cm, cm.Name, records)); err != nil || diff != "" {
+			t.Errorf("writing %s: %v\n%s", cm.Name, err, diff)
+		}
+	}
+}
+
+func TestTheLongestNamesGiveValidObjectsOfTheirOwn(t *testing.T) {
+	a, b := &Store{name: strings.Repeat("a.", 126) + "a"}, &Store{name: strings.Repeat("a.", 126) + "b"}
+	faults := append(validation.IsDNS1123Subdomain(a.headName()+".511"), validation.IsValidLabelValue(a.leasesOf())...)
+	if len(faults) > 0 || a.headName() == b.headName() || a.leasesOf() == b.leasesOf() {
+		t.Errorf("%s, %s: %v", a.headName(), a.leasesOf(), faults)
 	}
 }
 
 func TestDamageIsNamed(t *testing.T) {
 	for _, tc := range []struct{ key, value, want string }{
-		{keyFormat, "ipam.providerkit/v2", `is "ipam.providerkit/v2"`},
+		{keyFormat, "ipam.providerkit/v3", `is "ipam.providerkit/v3"`},
 		{keyFormat, "", `"format" is ""`},
 		{keyHeld, "a - 192.0.2.2\nb - 192.0.2.2", `line 2: 192.0.2.2 is recorded for both "a" and "b"`},
 		{keyHeld, "a 192.0.2.2", "NAME UID ADDRESS"},

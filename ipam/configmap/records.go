@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -14,9 +15,9 @@ import (
 	"github.com/providerkit/providerkit/ipam"
 )
 
-const format = "ipam.providerkit/v1"
+const format1, format2 = "ipam.providerkit/v1", "ipam.providerkit/v2"
 
-// The keys of the ConfigMap's data. In held and freed, each line is
+// The keys of a ConfigMap's data. In held and freed, each line is
 //
 //	NAME UID ADDRESS[@UNIX-MILLISECONDS]...
 //
@@ -26,28 +27,29 @@ const (
 	keySpec   = "spec"
 	keyHeld   = "held"
 	keyFreed  = "freed"
-	keyLast   = "last"
+	keyLast   = "last" // the cursors
+	// keyForgotten lists, in a head, the addresses whose entries in the pages no longer count.
+	keyForgotten = "forgotten"
 )
 
-// decodeRecords reads all but the spec. It skips nothing: a line that it could not write back is an error.
-func decodeRecords(data map[string]string) (state ipam.State, err error) {
-	if got := strings.TrimSpace(clean(data[keyFormat])); got != format {
-		return state, fmt.Errorf("%w: key %q is %q, and this program reads only %q", ipam.ErrInvalid, keyFormat, got, format)
-	}
-	if state.Held, err = decodeEntries(keyHeld, data[keyHeld]); err != nil {
-		return state, err
-	}
-	if state.Freed, err = decodeEntries(keyFreed, data[keyFreed]); err != nil {
-		return state, err
-	}
-	for word := range strings.FieldsSeq(clean(data[keyLast])) {
+// decodeRecords skips nothing: a line that it could not write back is an error.
+func decodeRecords(data map[string]string) (ipam.Change, error) {
+	held, heldErr := decodeEntries(keyHeld, data[keyHeld])
+	freed, freedErr := decodeEntries(keyFreed, data[keyFreed])
+	forgotten, forgottenErr := decodeAddrs(keyForgotten, data[keyForgotten])
+	last, lastErr := decodeAddrs(keyLast, data[keyLast])
+	return ipam.Change{Held: held, Freed: freed, Forgotten: forgotten, Last: last}, cmp.Or(heldErr, freedErr, forgottenErr, lastErr)
+}
+
+func decodeAddrs(key, text string) (addrs []netip.Addr, _ error) {
+	for word := range strings.FieldsSeq(clean(text)) {
 		a, err := netip.ParseAddr(word)
 		if err != nil {
-			return state, fmt.Errorf("%w: key %q: %w", ipam.ErrInvalid, keyLast, err)
+			return nil, fmt.Errorf("%w: key %q: %w", ipam.ErrInvalid, key, err)
 		}
-		state.Last = append(state.Last, a.Unmap().WithZone(""))
+		addrs = append(addrs, a.Unmap().WithZone(""))
 	}
-	return state, nil
+	return addrs, nil
 }
 
 func decodeEntries(key, text string) ([]ipam.Entry, error) {
@@ -142,16 +144,23 @@ func quote(word string) string {
 	return word
 }
 
-func encodeRecords(data map[string]string, state ipam.State) {
-	var last []string
-	for _, a := range slices.SortedFunc(slices.Values(state.Last), netip.Addr.Compare) {
-		last = append(last, a.String())
-	}
-	data[keyHeld], data[keyFreed], data[keyLast] = encodeEntries(state.Held), encodeEntries(state.Freed), strings.Join(last, " ")
+func encodeRecords(r ipam.Change) map[string]string {
+	data := map[string]string{keyHeld: encodeEntries(r.Held), keyFreed: encodeEntries(r.Freed), keyForgotten: encodeAddrs(r.Forgotten), keyLast: encodeAddrs(r.Last)}
+	maps.DeleteFunc(data, func(_, value string) bool { return value == "" })
+	return data
 }
 
-// encodeEntries sorts entries, and writes a line for each owner.
+func encodeAddrs(addrs []netip.Addr) string {
+	var words []string
+	for _, a := range slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare) {
+		words = append(words, a.String())
+	}
+	return strings.Join(words, " ")
+}
+
+// encodeEntries writes a line for each owner, in order.
 func encodeEntries(entries []ipam.Entry) string {
+	entries = slices.Clone(entries)
 	slices.SortFunc(entries, func(a, b ipam.Entry) int {
 		return cmp.Or(strings.Compare(a.Owner.Name, b.Owner.Name), strings.Compare(a.Owner.UID, b.Owner.UID), a.Addr.Compare(b.Addr))
 	})
@@ -171,7 +180,8 @@ func encodeEntries(entries []ipam.Entry) string {
 	return string(out)
 }
 
-func apply(state ipam.State, change ipam.Change) ipam.State {
+// merge returns the records of old with those of change laid over them. It modifies neither.
+func merge(old, change ipam.Change) ipam.Change {
 	changed := map[netip.Addr]bool{}
 	for _, e := range slices.Concat(change.Held, change.Freed) {
 		changed[e.Addr] = true
@@ -180,10 +190,16 @@ func apply(state ipam.State, change ipam.Change) ipam.State {
 		changed[a] = true
 	}
 	isChanged := func(e ipam.Entry) bool { return changed[e.Addr] }
-	state.Held = append(slices.DeleteFunc(state.Held, isChanged), change.Held...)
-	state.Freed = append(slices.DeleteFunc(state.Freed, isChanged), change.Freed...)
-	for _, a := range change.Last {
-		state.Last = append(slices.DeleteFunc(state.Last, func(old netip.Addr) bool { return old.Is4() == a.Is4() }), a)
+	return ipam.Change{
+		Held:      overlay(old.Held, change.Held, isChanged),
+		Freed:     overlay(old.Freed, change.Freed, isChanged),
+		Forgotten: overlay(old.Forgotten, change.Forgotten, func(a netip.Addr) bool { return changed[a] }),
+		Last: overlay(old.Last, change.Last, func(a netip.Addr) bool {
+			return slices.ContainsFunc(change.Last, func(b netip.Addr) bool { return a.Is4() == b.Is4() })
+		}),
 	}
-	return state
+}
+
+func overlay[T any](old, added []T, replaced func(T) bool) []T {
+	return append(slices.DeleteFunc(slices.Clone(old), replaced), added...)
 }

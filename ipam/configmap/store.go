@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,11 +18,11 @@ import (
 // poolLabel is how List finds pools.
 const poolLabel = "ipam.providerkit/pool"
 
-// A Store is a pool in one ConfigMap.
+// A Store is a pool in ConfigMaps.
 type Store struct {
 	client          corev1client.ConfigMapInterface
 	namespace, name string
-	latest          kubestore.Latest[*corev1.ConfigMap]
+	last            atomic.Pointer[view]
 }
 
 // NewStore returns the store for a ConfigMap, given a client such as clientset.CoreV1(). It does no I/O.
@@ -53,73 +54,13 @@ func (s *Store) Info() ipam.StoreInfo {
 	return ipam.StoreInfo{Name: s.namespace + "/" + s.name, UIDs: true, Times: true}
 }
 
-func (s *Store) get(ctx context.Context) (*corev1.ConfigMap, error) {
-	cm, err := s.client.Get(ctx, s.name, metav1.GetOptions{})
-	if err != nil {
-		return nil, kubestore.ReadError(err, s.name)
+// Head names the ConfigMap in which to free an address by hand: as of the last read, the one with
+// the latest leases.
+func (s *Store) Head() string {
+	if v := s.last.Load(); v != nil && v.head == nil {
+		return s.name
 	}
-	s.latest.Set(cm)
-	return cm, nil
-}
-
-// Load implements [ipam.Store].
-func (s *Store) Load(ctx context.Context, have string) (ipam.State, error) {
-	cm, err := s.get(ctx)
-	if err != nil {
-		return ipam.State{}, err
-	}
-	if cm.ResourceVersion == have {
-		return ipam.State{Version: have}, nil
-	}
-	state, err := decodeRecords(cm.Data)
-	if err != nil {
-		return ipam.State{}, err
-	}
-	state.Version = cm.ResourceVersion
-	state.Spec, state.Unusable = decodeSpec(cm.Data[keySpec])
-	if cm.DeletionTimestamp != nil {
-		state.Unusable = fmt.Errorf("%w: it is being deleted", ipam.ErrPoolNotFound)
-	}
-	return state, nil
-}
-
-// Commit implements [ipam.Store].
-func (s *Store) Commit(ctx context.Context, version string, change ipam.Change) (string, error) {
-	cm, err := s.latest.At(ctx, version, s.get)
-	if err != nil {
-		return "", err
-	}
-	state, err := decodeRecords(cm.Data)
-	if err != nil {
-		return "", fmt.Errorf("%w: %w", ipam.ErrRefused, err)
-	}
-	cm = cm.DeepCopy()
-	encodeRecords(cm.Data, apply(state, change))
-	next, err := s.update(ctx, cm)
-	if err == nil && next == version {
-		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, kubestore.FenceAnnotation, version)
-		return s.update(ctx, cm)
-	}
-	return next, err
-}
-
-func (s *Store) update(ctx context.Context, cm *corev1.ConfigMap) (version string, err error) {
-	size := 0
-	for _, value := range cm.Data {
-		size += len(value)
-	}
-	for _, value := range cm.BinaryData {
-		size += len(value)
-	}
-	if size > corev1.MaxSecretSize {
-		return "", fmt.Errorf("%w: the ConfigMap would pass its limit of %d bytes; add another pool", ipam.ErrStoreFull, corev1.MaxSecretSize)
-	}
-	cm, err = s.client.Update(ctx, cm, metav1.UpdateOptions{FieldManager: kubestore.FieldManager})
-	if err != nil {
-		return "", kubestore.WriteError(err, s.name)
-	}
-	s.latest.Set(cm)
-	return cm.ResourceVersion, nil
+	return s.headName()
 }
 
 // Apply creates the pool, or replaces its spec. An address that falls outside the new ranges stays
@@ -132,31 +73,33 @@ func (s *Store) Apply(ctx context.Context, spec ipam.Spec) error {
 }
 
 func (s *Store) apply(ctx context.Context, spec ipam.Spec) error {
-	cm, err := s.get(ctx)
-	exists := err == nil
-	if errors.Is(err, ipam.ErrPoolNotFound) {
-		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: map[string]string{keyFormat: format}}
-	} else if err != nil {
+	var v view
+	if read, err := s.read(ctx); err == nil {
+		v = *read
+	} else if !errors.Is(err, ipam.ErrPoolNotFound) {
 		return err
 	}
-	state, err := decodeRecords(cm.Data)
+	all, _, _, err := s.records(&v)
 	if err != nil {
 		return err
 	}
-	if err := spec.Validate(state.Held...); err != nil {
+	if err := spec.Validate(all.Held...); err != nil {
 		return err
 	}
 	text, err := encodeSpec(spec)
-	if err != nil || (text == cm.Data[keySpec] && cm.Labels[poolLabel] == "true") {
+	if m := v.manifest; err != nil || m != nil && text == m.Data[keySpec] && m.Labels[poolLabel] == "true" {
 		return err
 	}
-	cm = cm.DeepCopy()
+	if _, found := inlineData(v.manifest); found {
+		if err := s.migrate(ctx, &v); err != nil {
+			return err
+		}
+	}
+	cm := v.manifest.DeepCopy()
+	if cm == nil {
+		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Data: map[string]string{keyFormat: format2}}
+	}
 	cm.Data[keySpec] = text
 	metav1.SetMetaDataLabel(&cm.ObjectMeta, poolLabel, "true")
-	if exists {
-		_, err = s.update(ctx, cm)
-	} else {
-		_, err = s.client.Create(ctx, cm, metav1.CreateOptions{FieldManager: kubestore.FieldManager})
-	}
-	return err
+	return s.put(ctx, cm, &v.manifest)
 }

@@ -4,8 +4,7 @@
 // resourceVersion that names only the entries it changes, the cursor and the counters. Entries
 // that others made, such as "namespace/name" for a machine or load balancer, are honoured as they are.
 //
-// An IPPool has no place for UIDs or times. So a cool-down is refused, an owner with a UID is
-// refused unless [ipam.Options.IgnoreUIDs] is set, and Reclaim needs two sightings.
+// An IPPool has no place for times. So a cool-down is refused, and Reclaim needs two sightings.
 //
 // Reserve and Release need get and patch on ippools. [Store.Ensure] needs create too,
 // [Store.DeleteIfEmpty] delete, and [List] list.

@@ -19,10 +19,10 @@ func ExampleNewStore() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	pool := ipam.NewPool(store, ipam.Options{IgnoreUIDs: true})
+	pool := ipam.NewPool(store, ipam.Options{})
 
 	fmt.Printf("%s %+v\n", pool.Name(), store.Info())
-	// Output: vm-pool {Name:vm-pool UIDs:false Times:false}
+	// Output: vm-pool {Name:vm-pool UIDs:true Times:false}
 }
 
 // Audit every IPPool of the cluster that this program runs in.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -71,7 +72,7 @@ func (s *Store) extend(ctx context.Context, object *unstructured.Unstructured, s
 	if err = errors.Join(err, state.Unusable); err != nil {
 		return err
 	}
-	if have := state.Spec.Network; have != "" && spec.Network != "" && have != spec.Network {
+	if have := state.Spec.Network; have != "" && spec.Network != "" && have != spec.Network && !strings.HasSuffix(have, "/"+spec.Network) {
 		return fmt.Errorf("%w: it is for network %q, not %q", ipam.ErrNoMatch, have, spec.Network)
 	}
 	if err := checkExclusions(state.Spec, spec); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/ipam"
 )
@@ -56,6 +57,11 @@ func parseAddr(s string) (netip.Addr, error) {
 	return a.Unmap().WithZone(""), err
 }
 
+// uidSeparator joins an owner's name and UID in the history entry of the address that it holds.
+// status.allocated keeps the bare name, which other programs match on. They have no use for a held
+// address's history, and overwrite it when they free the address, so no UID outlives its lease.
+const uidSeparator = " uid="
+
 func (p ipPool) state() (ipam.State, error) {
 	state := ipam.State{Version: p.object.GetResourceVersion()}
 	state.Spec, state.Unusable = p.Spec.parse()
@@ -77,14 +83,22 @@ func (p ipPool) state() (ipam.State, error) {
 			state.Unusable = fmt.Errorf("%w: key %q of status.allocated is not an address; correct or remove it", ipam.ErrInvalid, key)
 		case !twice:
 			owners[a] = owner
-			state.Held = append(state.Held, ipam.Entry{Addr: a, Owner: ipam.Owner{Name: owner}})
+			e := ipam.Entry{Addr: a, Owner: ipam.Owner{Name: owner}}
+			if uid, ok := strings.CutPrefix(status.History[a.String()], owner+uidSeparator); ok {
+				e.Owner.UID = uid
+			}
+			state.Held = append(state.Held, e)
 		case other != owner:
 			return ipam.State{}, fmt.Errorf("%w: status.allocated has %s twice, in different spellings, for %q and %q; remove one",
 				ipam.ErrInvalid, a, min(owner, other), max(owner, other))
 		}
 	}
 	for key, owner := range status.History {
-		if a, err := parseAddr(key); err == nil {
+		a, err := parseAddr(key)
+		if holder, held := owners[a]; held && strings.HasPrefix(owner, holder+uidSeparator) {
+			continue
+		}
+		if err == nil {
 			state.Freed = append(state.Freed, ipam.Entry{Addr: a, Owner: ipam.Owner{Name: owner}})
 		}
 	}
@@ -136,6 +150,11 @@ func (p ipPool) patchFor(change ipam.Change) patch {
 	}
 	out.Status.Allocated = mapPatch(old.Allocated, changed, change.Held)
 	out.Status.History = mapPatch(old.History, changed, change.Freed)
+	for _, e := range change.Held {
+		if e.Owner.UID != "" {
+			out.Status.History[e.Addr.String()] = ptr.To(e.Owner.Name + uidSeparator + e.Owner.UID)
+		}
+	}
 	return out
 }
 
@@ -157,7 +176,8 @@ func mapPatch(old map[string]string, changed map[netip.Addr]bool, entries []ipam
 // a write, the API server would silently drop every manager's managedFields to make it fit.
 const maxEntryBytes = 1_450_000
 
-// checkRoom refuses a patch that grows the pool past the limit. One that does not grow it always passes.
+// checkRoom refuses a patch that grows the pool past the limit. One that adds no entry always
+// passes, so that Reclaim can mark the leaks in a full pool.
 func (p ipPool) checkRoom(change patch) error {
 	_, managed, _ := unstructured.NestedFieldNoCopy(p.object.Object, "metadata", "managedFields")
 	cost := func(key, owner string) int {
@@ -167,13 +187,14 @@ func (p ipPool) checkRoom(change patch) error {
 		}
 		return n
 	}
-	size, growth := 0, 0
+	size, growth, adds := 0, 0, false
 	measure := func(old map[string]string, edits map[string]*string) {
 		for key, owner := range old {
 			size += cost(key, owner)
 		}
 		for key, owner := range edits {
-			if was, ok := old[key]; ok {
+			was, ok := old[key]
+			if adds = adds || !ok; ok {
 				growth -= cost(key, was)
 			}
 			if owner != nil {
@@ -183,7 +204,7 @@ func (p ipPool) checkRoom(change patch) error {
 	}
 	measure(p.status().Allocated, change.Status.Allocated)
 	measure(p.status().History, change.Status.History)
-	if growth > 0 && size+growth > maxEntryBytes {
+	if adds && growth > 0 && size+growth > maxEntryBytes {
 		return fmt.Errorf("%w: its entries would pass the limit of %d bytes; add another pool", ipam.ErrStoreFull, maxEntryBytes)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,7 +25,7 @@ var resource = schema.GroupVersionResource{Group: "loadbalancer.harvesterhci.io"
 type Store struct {
 	client dynamic.ResourceInterface
 	name   string
-	latest kubestore.Latest[*unstructured.Unstructured]
+	latest atomic.Pointer[unstructured.Unstructured] // so that a commit needs no read; never modified
 }
 
 // NewStore returns the store for a pool, given as "name" or "namespace/name".
@@ -59,8 +60,8 @@ func List(ctx context.Context, client dynamic.Interface) ([]*Store, error) {
 	return stores, nil
 }
 
-// Info implements [ipam.Store]. An IPPool records neither UIDs nor times.
-func (s *Store) Info() ipam.StoreInfo { return ipam.StoreInfo{Name: s.name} }
+// Info implements [ipam.Store]. An IPPool records no times.
+func (s *Store) Info() ipam.StoreInfo { return ipam.StoreInfo{Name: s.name, UIDs: true} }
 
 func (s *Store) get(ctx context.Context) (*unstructured.Unstructured, error) {
 	object, err := s.client.Get(ctx, s.name, metav1.GetOptions{})
@@ -70,7 +71,10 @@ func (s *Store) get(ctx context.Context) (*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, kubestore.ReadError(err, s.name)
 	}
-	s.latest.Set(object)
+	if object.GetResourceVersion() == "" {
+		return nil, kubestore.ErrNoVersions
+	}
+	s.latest.Store(object)
 	return object, nil
 }
 
@@ -92,9 +96,15 @@ func (s *Store) Load(ctx context.Context, have string) (ipam.State, error) {
 
 // Commit implements [ipam.Store].
 func (s *Store) Commit(ctx context.Context, version string, change ipam.Change) (string, error) {
-	object, err := s.latest.At(ctx, version, s.get)
-	if err != nil {
-		return "", err
+	object := s.latest.Load()
+	if object == nil || object.GetResourceVersion() != version {
+		var err error
+		if object, err = s.get(ctx); err != nil {
+			return "", err
+		}
+		if object.GetResourceVersion() != version {
+			return "", ipam.ErrConflict
+		}
 	}
 	pool, err := decode(object)
 	if err != nil {
@@ -104,7 +114,10 @@ func (s *Store) Commit(ctx context.Context, version string, change ipam.Change) 
 	if err := pool.checkRoom(p); err != nil {
 		return "", err
 	}
-	next, err := s.patch(ctx, p)
+	next := version
+	if len(p.Status.Allocated)+len(p.Status.History) > 0 {
+		next, err = s.patch(ctx, p)
+	}
 	if err == nil && next == version {
 		p.Metadata.Annotations = map[string]string{kubestore.FenceAnnotation: version}
 		next, err = s.patch(ctx, p)
@@ -121,6 +134,6 @@ func (s *Store) patch(ctx context.Context, p patch) (version string, err error) 
 	if err != nil {
 		return "", err
 	}
-	s.latest.Set(object)
+	s.latest.Store(object)
 	return object.GetResourceVersion(), nil
 }

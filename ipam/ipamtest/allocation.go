@@ -106,7 +106,14 @@ func (s *suite) resize() {
 	s.check(s.SetSpec(hosts(2, 9)))
 	s.gets(p, "ns/b", 3)
 
-	s.check(s.SetSpec(hosts(8, 8)))
+	err := s.SetSpec(hosts(8, 8))
+	if s.KeepsHeldInRange {
+		if err == nil {
+			s.t.Fatal("the ranges were shrunk away from a held address")
+		}
+		return
+	}
+	s.check(err)
 	s.gets(p, "ns/c", 8)
 	s.gets(p, "ns/a", 2)
 	s.release(p, "ns/a")
@@ -144,6 +151,11 @@ func (s *suite) uidFence() {
 	s.holds(1)
 	s.check(p.Release(s.t.Context(), first))
 	s.holds(0)
+
+	// As after clusterctl move.
+	s.answers(p, ipam.Request{Owner: first}, ipam.ReasonReserved)
+	s.answers(ipam.NewPool(s.Open(), ipam.Options{IgnoreUIDs: true}), ipam.Request{Owner: second}, ipam.ReasonReserved)
+	s.holds(1)
 }
 
 func (s *suite) cooldown() {

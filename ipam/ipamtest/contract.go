@@ -121,15 +121,7 @@ func (s *suite) lateWrite() {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
 	var late func() (string, error)
-	p := ipam.NewPool(&hookedStore{s.Open(), func(commit func() (string, error)) (string, error) {
-		if late != nil {
-			return commit()
-		}
-		late = commit
-		cancel()
-		return "", ctx.Err()
-	}}, ipam.Options{})
-
+	p := s.delayed(cancel, &late)
 	if _, err := p.Reserve(ctx, request("ns/a")); !errors.Is(err, ipam.ErrUnknownOutcome) || !errors.Is(err, context.Canceled) {
 		s.t.Fatalf("cancelled Reserve: %v, want an unknown outcome", err)
 	}
@@ -138,6 +130,60 @@ func (s *suite) lateWrite() {
 		s.t.Fatalf("the write that came after the release: %v, want ErrConflict", err)
 	}
 	s.holds(0)
+}
+
+// delayed returns a Pool whose commits, while *late is nil, are put there and reported lost.
+func (s *suite) delayed(cancel func(), late *func() (string, error)) *ipam.Pool {
+	return ipam.NewPool(&hookedStore{s.Open(), func(commit func() (string, error)) (string, error) {
+		if *late != nil {
+			return commit()
+		}
+		*late = commit
+		cancel()
+		return "", context.Canceled
+	}}, ipam.Options{})
+}
+
+func (s *suite) lateWriteAcrossRestart() {
+	s.start(hosts(2, 9))
+	ctx, cancel := context.WithCancel(s.t.Context())
+	defer cancel()
+	var late func() (string, error)
+	if _, err := s.delayed(cancel, &late).Reserve(ctx, request("ns/a")); !errors.Is(err, ipam.ErrUnknownOutcome) {
+		s.t.Fatalf("cancelled Reserve: %v, want an unknown outcome", err)
+	}
+	s.release(s.pool(), "ns/a")
+	if _, err := late(); !errors.Is(err, ipam.ErrConflict) {
+		s.t.Fatalf("the write that came after the release: %v, want ErrConflict", err)
+	}
+	s.holds(0)
+}
+
+func (s *suite) reclaimRace() {
+	p := s.start(hosts(2, 3))
+	s.gets(p, "ns/a", 2)
+	s.gets(p, "ns/b", 3)
+	asked := 0
+	opts := ipam.ReclaimOptions{MinAge: time.Nanosecond, Scope: func(ipam.Owner) bool { return true }}
+	opts.Gone = func(context.Context, ipam.Owner) (bool, error) { return true, nil }
+	opts.DryRun = true // the first sighting, for a store without times
+	_, err := p.Reclaim(s.t.Context(), opts)
+	s.check(err)
+	time.Sleep(time.Millisecond)
+	opts.DryRun, opts.Gone = false, func(_ context.Context, o ipam.Owner) (bool, error) {
+		if o.Name == "ns/a" {
+			if asked++; asked == 2 {
+				s.gets(s.pool(), "ns/a", 2)
+			}
+		}
+		return true, nil
+	}
+	result, err := p.Reclaim(s.t.Context(), opts)
+	if err != nil || len(result.Freed) != 1 || result.Freed[0].Owner.Name != "ns/b" {
+		s.t.Fatalf("Reclaim = %v, %v; want only the address of ns/b", result, err)
+	}
+	s.holds(1)
+	s.gets(p, "ns/a", 2)
 }
 
 func (s *suite) rivals() {

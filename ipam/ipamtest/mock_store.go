@@ -12,8 +12,9 @@ import (
 	context "context"
 	reflect "reflect"
 
-	ipam "github.com/providerkit/providerkit/ipam"
 	gomock "go.uber.org/mock/gomock"
+
+	ipam "github.com/providerkit/providerkit/ipam"
 )
 
 // MockStore is a mock of Store interface.

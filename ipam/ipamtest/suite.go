@@ -13,6 +13,8 @@ type Fixture struct {
 	Open func() ipam.Store
 	// SetSpec replaces the pool's ranges, as an operator would. The suite passes it no exclusions.
 	SetSpec func(ipam.Spec) error
+	// KeepsHeldInRange says that SetSpec refuses ranges that leave out a held address, as Harvester does.
+	KeepsHeldInRange bool
 }
 
 // Run checks a Store. It calls create for each subtest, to get a new, empty pool.
@@ -39,6 +41,8 @@ func Run(t *testing.T, create func(t *testing.T, spec ipam.Spec) Fixture) {
 		{"AnswerWithoutAWriteIsFresh", (*suite).freshAnswers},
 		{"LostReplyTakesNoSecondAddress", (*suite).lostReply},
 		{"LateWriteCannotFollowARelease", (*suite).lateWrite},
+		{"LateWriteCannotFollowAReleaseByAnotherProcess", (*suite).lateWriteAcrossRestart},
+		{"ReclaimSparesAnOwnerThatReturns", (*suite).reclaimRace},
 		{"RivalWritersShareNoAddress", (*suite).rivals},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(&suite{t: t, create: create}) })

@@ -1,11 +1,10 @@
 package ipam_test
 
 import (
-	"fmt"
+	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,9 +32,22 @@ func TestConfigMap(t *testing.T) {
 		store := c.store(t, "crash")
 		check(t, store.Apply(t.Context(), crashtest.Spec()))
 		crashtest.Run(t, "configmap", c.Kubeconfig(t, "worker", "system:masters"), store)
+		equal(t, "a head and two pages", len(c.leases(t, "crash")), 3)
 	})
-	t.Run("Holds5000DualStackOwners", c.capacity)
-	t.Run("FullStoreDropsHistoryAndStillReleases", c.full)
+	t.Run("SurvivesThemAcrossTheMigration", c.crashAcrossMigration)
+	t.Run("MigrationSurvivesACrashOrARivalAtEveryStep", c.migrationSteps)
+	t.Run("ReadingMigratesNothing", c.readingMigratesNothing)
+	t.Run("TheFirstReleaseIsShutOut", c.firstReleaseIsShutOut)
+	t.Run("AFullFormat1PoolMigrates", c.fullFormat1)
+	t.Run("AMissingRightIsNamedAndMigratesNothing", c.rights)
+	t.Run("NoEditOfTheManifestLosesALease", c.manifestEdits)
+	t.Run("MissingLeasesAreAnError", c.lostLeases)
+	t.Run("ACopyIsWholeOrRefused", c.copied)
+	t.Run("LeasesCanBeAddedAndFreedByHand", c.byHand)
+	t.Run("AnEditDoesNotSettleALateWrite", c.lateWriteAndEdit)
+	t.Run("InterruptedFlushesChangeNothing", c.followsMemory)
+	t.Run("ReleasesGoOnWhenNoPageCanBeMade", c.noNewPages)
+	t.Run("HoldsAWhole16WithWritesThatDoNotGrow", c.whole16)
 	t.Run("HandMadePoolKeepsItsOtherFields", c.handMade)
 	t.Run("ForeignConfigMapIsLeftAlone", c.foreign)
 }
@@ -72,50 +84,18 @@ func subnets(prefixes ...string) (spec ipam.Spec) {
 	return spec
 }
 
-func (c configMaps) capacity(t *testing.T) {
-	store := c.store(t, "large")
-	check(t, store.Apply(t.Context(), subnets("192.168.128.0/17", "2001:db8:aaaa:bbbb::/64")))
-	var change ipam.Change
-	v4, v6 := netip.MustParseAddr("192.168.200.1"), netip.MustParseAddr("2001:db8:aaaa:bbbb::1000")
-	for i := range 5000 {
-		owner := ipam.Owner{Name: fmt.Sprintf("default/%072d", i), UID: fmt.Sprintf("%036d", i)}
-		change.Held = append(change.Held, ipam.Entry{Addr: v4, Owner: owner, Since: time.Now()}, ipam.Entry{Addr: v6, Owner: owner, Since: time.Now()})
-		v4, v6 = v4.Next(), v6.Next()
-	}
-	state, err := store.Load(t.Context(), "")
-	check(t, err)
-	_, err = store.Commit(t.Context(), state.Version, change)
-	check(t, err)
-	p := ipam.NewPool(store, ipam.Options{})
-	expect(t, p, "default/one-more", ipam.ReasonReserved)
-	if usage, err := p.Usage(t.Context()); err != nil || usage[0].Held != 5001 || usage[1].Held != 5000 {
-		t.Errorf("Usage = %v, %v", usage, err)
-	}
-}
-
-func (c configMaps) full(t *testing.T) {
-	data := map[string]string{
-		"format": "ipam.providerkit/v1",
-		"spec":   "ranges: [{subnet: 192.0.2.0/24}]",
-		"held":   "a - 192.0.2.200\n",
-		"freed":  "a-former-owner-with-a-long-name - 192.0.2.201\n",
-	}
-	size := 0
-	for _, value := range data {
-		size += len(value)
-	}
-	p := ipam.NewPool(c.create(t, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: "full"}, Data: data,
-		BinaryData: map[string][]byte{"ballast": make([]byte, corev1.MaxSecretSize-size)},
-	}), ipam.Options{Cooldown: time.Hour})
-
-	expect(t, p, "default/bb", ipam.ReasonReserved)
-	expect(t, p, "c", ipam.ReasonStoreFull)
-	// As history, with its time, the entry would not fit.
-	check(t, p.Release(t.Context(), ipam.Owner{Name: "a"}))
-	if got := c.get(t, "full").Data; got["freed"] != "" || !strings.HasPrefix(got["held"], "default/bb - 192.0.2.1@") {
-		t.Errorf("got %q", got)
-	}
+func (c configMaps) noNewPages(t *testing.T) {
+	c.format1(t, "quota")
+	p := ipam.NewPool(c.through(t, "quota", func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if req.Method == http.MethodPost && len(c.leases(t, "quota")) > 0 {
+			req = req.Clone(req.Context())
+			req.Header.Set("Impersonate-User", "nobody")
+		}
+		return next.RoundTrip(req)
+	}), ipam.Options{})
+	expect(t, p, "a", ipam.ReasonFailed)
+	release(t, p, "default/m1")
+	equal(t, "held", len(c.holders(t, "quota")), 199)
 }
 
 func (c configMaps) handMade(t *testing.T) {
@@ -142,9 +122,7 @@ func (c configMaps) handMade(t *testing.T) {
 	check(t, err)
 	expect(t, p, "b", ipam.ReasonInvalid)
 	check(t, p.Release(t.Context(), ipam.Owner{Name: "a"}))
-	if held := c.get(t, "a-hand-made").Data["held"]; held != "" {
-		t.Errorf("after a release under a broken spec, held = %q", held)
-	}
+	equal(t, "held after a release under a broken spec", len(c.holders(t, "a-hand-made")), 0)
 }
 
 func (c configMaps) foreign(t *testing.T) {

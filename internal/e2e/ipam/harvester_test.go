@@ -52,6 +52,8 @@ func TestHarvester(t *testing.T) {
 	t.Run("ReclaimCorrectsDrift", c.drift)
 	t.Run("MissingPoolIsTyped", c.missingPool)
 	t.Run("NeedsOnlyGetAndPatch", c.leastPrivilege)
+	t.Run("AWebhooksDenialIsARefusal", c.denials)
+	t.Run("KeepsUIDsOutOfOtherProgramsWay", c.uids)
 	t.Run("EnsureCreatesAndExtends", c.ensure)
 	t.Run("DeletesOnlyItsOwnEmptyPool", c.deleteIfEmpty)
 	t.Run("FullPoolDropsHistoryAndStillReleases", c.fullPool)

@@ -17,10 +17,11 @@ import (
 
 func TestMain(m *testing.M) {
 	crashtest.Worker(map[string]crashtest.Open{
-		"configmap": func(config *rest.Config) (ipam.Store, error) {
+		"configmap": func(config *rest.Config, _ uint64) (ipam.Store, error) {
 			return configmap.NewStore(kubernetes.NewForConfigOrDie(config).CoreV1(), "default", "crash")
 		},
-		"harvester": func(config *rest.Config) (ipam.Store, error) {
+		"rollout": newRollout,
+		"harvester": func(config *rest.Config, _ uint64) (ipam.Store, error) {
 			return harvester.NewStore(dynamic.NewForConfigOrDie(config), "crash")
 		},
 	})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -45,6 +44,8 @@ func WriteError(err error, name string) error {
 	switch {
 	case err == nil:
 		return nil
+	case notAdmitted(err):
+		return fmt.Errorf("%w: %w", ipam.ErrRefused, err)
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		return fmt.Errorf("%w: %w", ipam.ErrConflict, err)
 	case tooLarge(err):
@@ -55,6 +56,18 @@ func WriteError(err error, name string) error {
 	return ReadError(err, name)
 }
 
+// notAdmitted reports whether a webhook stopped the write before it reached storage. Only the
+// API server's words show that: a webhook picks its own status code, and Harvester's pick 500.
+func notAdmitted(err error) bool {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) {
+		return false
+	}
+	text := status.ErrStatus.Message
+	return strings.HasPrefix(text, `admission webhook "`) && strings.Contains(text, `" denied the request`) ||
+		strings.HasPrefix(text, `Internal error occurred: failed calling webhook "`)
+}
+
 // tooLarge also knows the refusals of etcd and its client, which arrive as a bare HTTP 500.
 func tooLarge(err error) bool {
 	return apierrors.IsRequestEntityTooLargeError(err) ||
@@ -62,32 +75,17 @@ func tooLarge(err error) bool {
 		strings.Contains(err.Error(), "trying to send message larger than max")
 }
 
+// ErrNoVersions is the error for an object that has no resourceVersion.
+var ErrNoVersions = fmt.Errorf("%w: the client keeps no resourceVersions, as client-go's fakes do not; "+
+	"test with ipam.NewMemoryStore or harvestertest.New", ipam.ErrUnsupported)
+
 // Retry repeats a read-and-write step while it loses to other writers.
 func Retry(ctx context.Context, step func() error) error {
 	const tries = 50
 	for try := 1; ; try++ {
 		err := step()
-		if lost := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err); !lost || try == tries || ctx.Err() != nil {
+		if !errors.Is(err, ipam.ErrConflict) || try == tries || ctx.Err() != nil {
 			return err
 		}
 	}
-}
-
-// Latest keeps the last object seen, so that a commit against its version needs no read.
-// The objects must not be modified.
-type Latest[T interface{ GetResourceVersion() string }] struct{ object atomic.Pointer[T] }
-
-// Set records an object.
-func (l *Latest[T]) Set(object T) { l.object.Store(&object) }
-
-// At returns the object at a version, or [ipam.ErrConflict] if the pool has left it.
-func (l *Latest[T]) At(ctx context.Context, version string, get func(context.Context) (T, error)) (T, error) {
-	if last := l.object.Load(); last != nil && (*last).GetResourceVersion() == version {
-		return *last, nil
-	}
-	object, err := get(ctx)
-	if err == nil && object.GetResourceVersion() != version {
-		err = ipam.ErrConflict
-	}
-	return object, err
 }

@@ -23,11 +23,12 @@ import (
 const processes, callers = 4, 64
 
 // Spec is the pool that [Run] needs. It has just one address for each caller, so that addresses
-// change hands, and a leak leaves some caller with none.
+// change hands, and a leak leaves some caller with none. They span two of a ConfigMap pool's pages.
 func Spec() ipam.Spec {
 	return ipam.Spec{Ranges: []ipam.Range{{
 		Subnet:  netip.MustParsePrefix("192.0.2.0/24"),
-		End:     netip.AddrFrom4([4]byte{192, 0, 2, callers + 1}),
+		Start:   netip.AddrFrom4([4]byte{192, 0, 2, 101}),
+		End:     netip.AddrFrom4([4]byte{192, 0, 2, 100 + callers}),
 		Gateway: netip.MustParseAddr("192.0.2.1"),
 	}}}
 }
@@ -39,7 +40,8 @@ func Run(t *testing.T, opener, kubeconfig string, store ipam.Store) {
 	for p := range processes {
 		j := job{Opener: opener, Seed: uint64(p), Kubeconfig: kubeconfig, Owners: map[string]int{}}
 		for c := range callers / processes {
-			j.Owners[fmt.Sprintf("process-%d/machine-%d", p, c)] = 0
+			// Long names make a ConfigMap pool flush often.
+			j.Owners[fmt.Sprintf("process-%d/machine-%0200d", p, c)] = 0
 		}
 		if p == 0 {
 			j.DieAtWrite = 3

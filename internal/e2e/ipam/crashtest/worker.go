@@ -26,7 +26,7 @@ import (
 const jobVariable = "PROVIDERKIT_CRASHTEST_JOB"
 
 // Open returns the store under test.
-type Open func(*rest.Config) (ipam.Store, error)
+type Open func(config *rest.Config, process uint64) (ipam.Store, error)
 
 // A job is one process's work: each owner goes through its steps, from the one given.
 type job struct {
@@ -76,7 +76,7 @@ func work(text string, openers map[string]Open) error {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return &faults{next: next, seed: j.Seed, dieAt: j.DieAtWrite}
 	})
-	store, err := openers[j.Opener](config)
+	store, err := openers[j.Opener](config, j.Seed)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func steps(pool *ipam.Pool, name string, from int, random *rand.Rand) error {
 		emit(event{Owner: name, Step: step})
 		var lease ipam.Lease
 		err := ipam.ErrUnknownOutcome
-		for try := 0; try < 20 && (errors.Is(err, ipam.ErrUnknownOutcome) || errors.Is(err, ipam.ErrConflict)); try++ {
+		for try := 0; try < 50 && (errors.Is(err, ipam.ErrUnknownOutcome) || errors.Is(err, ipam.ErrConflict)); try++ {
 			if releases[step] {
 				err = pool.Release(ctx, owner)
 			} else {
@@ -167,7 +167,7 @@ func (f *faults) RoundTrip(req *http.Request) (*http.Response, error) {
 	case err != nil:
 	case resp.StatusCode == http.StatusConflict:
 		emit(event{Fault: "conflict"})
-	case resp.StatusCode == http.StatusOK && f.applied.Add(1)%3 == 1:
+	case resp.StatusCode < http.StatusMultipleChoices && f.applied.Add(1)%3 == 1:
 		emit(event{Fault: "lost reply"})
 		return nil, errors.Join(errors.New("lost the reply"), resp.Body.Close())
 	}

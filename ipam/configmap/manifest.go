@@ -1,0 +1,149 @@
+package configmap
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/providerkit/providerkit/ipam"
+)
+
+// leasesAnnotation names a manifest's head once it has one, so that a lost head is not a new pool.
+const leasesAnnotation = "ipam.providerkit/leases"
+
+// stopLine takes the place of the leases in a manifest that was in format 1. Programs that know
+// only that format cannot read it, and it stays when the old file is applied again.
+const stopLine = "- - leases-have-moved-so-upgrade-this-program"
+
+// inlineData returns the keys of a manifest that hold records, if any does.
+func inlineData(manifest *corev1.ConfigMap) (data map[string]string, found bool) {
+	if manifest == nil {
+		return nil, false
+	}
+	data = map[string]string{}
+	for _, key := range []string{keyHeld, keyFreed, keyLast} {
+		data[key] = strings.Replace(manifest.Data[key], stopLine, "", 1)
+		found = found || strings.TrimSpace(data[key]) != ""
+	}
+	return data, found
+}
+
+// toImport returns the records in the manifest that the head has yet to take, and their digest.
+func (v *view) toImport() (records ipam.Change, digest string, err error) {
+	data, found := inlineData(v.manifest)
+	if !found {
+		return records, "", nil
+	}
+	digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, data)))
+	if v.head != nil && v.head.Annotations[importedAnnotation] == digest {
+		return records, "", nil
+	}
+	records, err = decodeRecords(data)
+	return records, digest, err
+}
+
+// additions returns what a manifest adds to a pool that has leases already. It can have records
+// again if someone wrote them by hand, or restored it, or replaced it under an old program.
+func additions(inline, leases ipam.Change) (added ipam.Change, err error) {
+	holders := make(map[netip.Addr]string, len(leases.Held))
+	for _, e := range leases.Held {
+		holders[e.Addr] = e.Owner.Name
+	}
+	for _, e := range inline.Held {
+		if holder, held := holders[e.Addr]; !held {
+			added.Held = append(added.Held, e)
+		} else if holder != e.Owner.Name {
+			return added, fmt.Errorf("%w: key %q gives %s to %q, but it is leased to %q; see that only one uses it, and remove that line",
+				ipam.ErrInvalid, keyHeld, e.Addr, e.Owner.Name, holder)
+		}
+	}
+	return added, nil
+}
+
+// migrate leaves a pool with a head, and a manifest that has no records and names the head.
+// No step alters what the pool holds, and each is written against the version that was read,
+// so it may be cut short or raced anywhere.
+func (s *Store) migrate(ctx context.Context, v *view) error {
+	if v.manifest == nil {
+		return nil
+	}
+	if v.blind != nil {
+		return fmt.Errorf("%w: %w", ipam.ErrRefused, v.blind)
+	}
+	for _, step := range []func(context.Context, *view) error{s.freeze, s.importRecords, s.seal} {
+		if err := step(ctx, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// freeze shuts out the programs that write format 1.
+func (s *Store) freeze(ctx context.Context, v *view) error {
+	if formatOf(v.manifest) == format2 || strings.Contains(v.manifest.Data[keyHeld], stopLine) {
+		return nil
+	}
+	// They must go on working if this program lacks the right to finish.
+	if v.head == nil {
+		trial := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+		if _, err := s.client.Create(ctx, s.revise(nil, s.headName(), ipam.Change{}), trial); err != nil {
+			return writeError(err, s.headName())
+		}
+	}
+	cm := v.manifest.DeepCopy()
+	// The key is made even if empty, so that seal knows that the manifest was in format 1.
+	cm.Data[keyFormat], cm.Data[keyHeld] = format2, v.manifest.Data[keyHeld]
+	return s.put(ctx, cm, &v.manifest)
+}
+
+func (s *Store) importRecords(ctx context.Context, v *view) error {
+	if _, found := inlineData(v.manifest); !found && v.head != nil {
+		return nil
+	}
+	_, added, digest, err := s.records(v)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ipam.ErrRefused, err)
+	}
+	if digest == "" && v.head != nil {
+		return nil
+	}
+	journal := merge(v.journal, added)
+	head := s.revise(v.head, s.headName(), journal)
+	if digest != "" {
+		metav1.SetMetaDataAnnotation(&head.ObjectMeta, importedAnnotation, digest)
+	}
+	if err := s.put(ctx, head, &v.head); err != nil {
+		return err
+	}
+	v.journal = journal
+	return nil
+}
+
+// seal clears the records from the manifest, and has it name the head.
+func (s *Store) seal(ctx context.Context, v *view) error {
+	if _, found := inlineData(v.manifest); !found && s.sealed(v.manifest) && !frozen(v.manifest) {
+		return nil
+	}
+	cm := v.manifest.DeepCopy()
+	if _, was1 := cm.Data[keyHeld]; was1 {
+		cm.Data[keyHeld] = stopLine + "\n"
+	}
+	delete(cm.Data, keyFreed)
+	delete(cm.Data, keyLast)
+	metav1.SetMetaDataAnnotation(&cm.ObjectMeta, leasesAnnotation, s.headName())
+	return s.put(ctx, cm, &v.manifest)
+}
+
+func frozen(manifest *corev1.ConfigMap) bool {
+	held, was1 := manifest.Data[keyHeld]
+	return was1 && !strings.Contains(held, stopLine)
+}
+
+func (s *Store) sealed(manifest *corev1.ConfigMap) bool {
+	return manifest != nil && manifest.Annotations[leasesAnnotation] == s.headName()
+}
