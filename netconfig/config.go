@@ -5,21 +5,25 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 )
 
 // A Config is the network that a machine should have. The zero value asks for nothing.
 type Config struct {
 	Interfaces []Interface
+
+	// Netplan is YAML with top-level keys that only netplan reads, such as "renderer: NetworkManager".
+	// It is passed on unchecked.
+	Netplan string
 }
 
-// An Interface is an Ethernet NIC, unless one of Bond, VLAN and Bridge is set.
+// An Interface is an Ethernet NIC, unless one of Bond, VLAN, Bridge and Section is set.
 type Interface struct {
 	// Name is the interface's name in the guest, and how other interfaces refer to it.
 	// A NIC that has a MAC needs none: it is then named "enx" and the MAC's digits.
 	Name string
 
-	// MAC finds a NIC, which is then renamed to Name. A bond, VLAN or bridge takes it as its address.
+	// MAC finds a NIC, which is then renamed to Name. A bond, VLAN or bridge takes it as its address,
+	// and without one takes a member's.
 	MAC   string
 	Match Match
 
@@ -29,12 +33,26 @@ type Interface struct {
 
 	Addresses    []netip.Prefix // each a host's address with its subnet's length, such as 192.0.2.10/24
 	DHCP4, DHCP6 DHCP
-	AcceptRA     *bool // whether to act on IPv6 router advertisements; nil leaves it to the guest
+	AcceptRA     *bool      // whether to act on IPv6 router advertisements; nil leaves it to the guest
+	LinkLocal    *LinkLocal // nil leaves it to the guest
 	Routes       []Route
+	Rules        []RoutingRule
 	DNS          DNS
 	MTU          int  // 0 leaves it to the guest
 	Optional     bool // the boot does not wait for the interface
+	WakeOnLAN    bool
+
+	// Section makes this a device that only netplan can make, and is where netplan lists it:
+	// "tunnels", "vrfs", "dummy-devices" or "virtual-ethernets".
+	Section string
+
+	// Netplan is YAML with the interface's settings that only netplan reads and that have no field here,
+	// such as "large-receive-offload: false". It is passed on unchecked.
+	Netplan string
 }
+
+// LinkLocal says which families get a link-local address.
+type LinkLocal struct{ IPv4, IPv6 bool }
 
 // Match finds NICs by other means than an exact name or a MAC.
 type Match struct {
@@ -49,14 +67,37 @@ type DHCP struct {
 	Metric       uint32 // of the routes that a lease brings; 0 leaves it to the guest
 	IgnoreDNS    bool
 	IgnoreRoutes bool
+
+	// UseDomains says what the lease's domains are for: "true" to search them, "route" only to choose
+	// the server that is asked, "false" for nothing. Empty leaves it to the guest.
+	UseDomains string
+
+	// Identifier is what an IPv4 client calls itself: "mac", which reservations on a Windows server
+	// need, or "duid". Empty leaves it to the guest.
+	Identifier string
 }
 
 // A Route leaves by the interface that lists it.
 type Route struct {
 	To     netip.Prefix
 	Via    netip.Addr // the zero value means that To is directly on the link
-	Metric uint32     // 0 leaves it to the guest
-	OnLink bool       // Via is on the link, though in none of the interface's subnets
+	Metric uint32     // 0 leaves it to the guest; of several default routes without one, the first wins
+
+	// OnLink says that Via is on the link, though in none of the interface's subnets.
+	// A static address's default gateway needs no mark.
+	OnLink bool
+
+	Table    uint32     // 0 is the main table
+	From     netip.Addr // the source address to prefer
+	MTU, MSS uint32     // of the path, and the TCP segment size to advertise; 0 leaves them to the guest
+}
+
+// A RoutingRule has packets looked up in another routing table. It applies to those that match each field that is set.
+type RoutingRule struct {
+	From, To netip.Prefix
+	Mark     uint32
+	Table    uint32
+	Priority uint32 // lower comes first; 0 leaves it to the guest
 }
 
 // DNS is an interface's part of the resolver's configuration.
@@ -98,17 +139,14 @@ type Bridge struct {
 }
 
 // Static returns the usual config: one NIC named eth0, with an address and, unless gateway is the zero
-// value, a default route. Where the guest names its NIC otherwise, use [Config.WithMACs] or change the name.
+// value, a default route. A gateway outside the subnet is taken to be on the link.
+// Where the guest names its NIC otherwise, use [Config.WithMACs] or change the name.
 func Static(address netip.Prefix, gateway netip.Addr, dns ...netip.Addr) Config {
 	nic := Interface{Name: "eth0", Addresses: []netip.Prefix{address}, DNS: DNS{Servers: dns}}
 	if gateway.IsValid() {
-		route := DefaultRoute(gateway)
-		// These gateways are outside the subnet by design. Any other that is, is more likely a slip.
-		route.OnLink = address.IsSingleIP() && !route.Via.IsLinkLocalUnicast() ||
-			route.Via.Is4() && route.Via.IsLinkLocalUnicast() && !address.Contains(route.Via)
-		nic.Routes = []Route{route}
+		nic.Routes = []Route{DefaultRoute(gateway)}
 	}
-	return Config{Interfaces: []Interface{nic}}
+	return Config{Interfaces: []Interface{nic}}.Canonical()
 }
 
 // Dynamic returns a config in which each named NIC gets its IPv4 address by DHCP.
@@ -135,25 +173,26 @@ func DefaultRoute(gateway netip.Addr) Route {
 // works whatever the guest would have named them. Each NIC of c with no MAC and no Match takes the
 // next MAC that c does not mention. It is an error if c has a NIC that the machine lacks.
 func (c Config) WithMACs(macs ...string) (Config, error) {
-	free := make([]string, len(macs))
+	free, unused := make([]string, len(macs)), map[string]bool{}
 	for i, mac := range macs {
 		if free[i] = canonicalMAC(mac); free[i] == "" {
 			return Config{}, fmt.Errorf("the machine's NIC %d has %q, which is not a MAC address", i, mac)
 		}
+		unused[free[i]] = true
 	}
 	for i, nic := range c.Interfaces {
 		if !nic.ethernet() || nic.MAC == "" {
 			continue
 		}
-		at := slices.Index(free, canonicalMAC(nic.MAC))
-		if at < 0 {
+		if !unused[canonicalMAC(nic.MAC)] {
 			return Config{}, &FieldError{Path: fmt.Sprintf("Interfaces[%d].MAC", i), Reason: fmt.Sprintf("the machine has no NIC with %s; it has %v", nic.MAC, macs)}
 		}
-		free = slices.Delete(free, at, at+1)
+		delete(unused, canonicalMAC(nic.MAC))
 	}
+	free = slices.DeleteFunc(free, func(mac string) bool { return !unused[mac] })
 	c.Interfaces = slices.Clone(c.Interfaces)
 	for i, nic := range c.Interfaces {
-		if !nic.ethernet() || nic.MAC != "" || nic.Match.Name != "" || nic.Match.Driver != "" {
+		if !nic.ethernet() || nic.Name == "lo" || nic.MAC != "" || nic.Match.Name != "" || nic.Match.Driver != "" {
 			continue
 		}
 		if len(free) == 0 {
@@ -162,21 +201,6 @@ func (c Config) WithMACs(macs ...string) (Config, error) {
 		c.Interfaces[i].MAC, free = free[0], free[1:]
 	}
 	return c, nil
-}
-
-// Canonical returns a copy of c in which MACs are in lower case with colons, and NICs without a name have one.
-func (c Config) Canonical() Config {
-	c.Interfaces = slices.Clone(c.Interfaces)
-	for i := range c.Interfaces {
-		nic := &c.Interfaces[i]
-		if mac := canonicalMAC(nic.MAC); mac != "" {
-			nic.MAC = mac
-			if nic.Name == "" && nic.ethernet() {
-				nic.Name = "enx" + strings.ReplaceAll(mac, ":", "")
-			}
-		}
-	}
-	return c
 }
 
 // Lower returns the names of the interfaces that i is built on. A NIC has none.
@@ -192,15 +216,17 @@ func (i Interface) Lower() []string {
 	return nil
 }
 
-func (i Interface) ethernet() bool { return i.Bond == nil && i.VLAN == nil && i.Bridge == nil }
+func (i Interface) ethernet() bool {
+	return i.Bond == nil && i.VLAN == nil && i.Bridge == nil && i.Section == ""
+}
 
-// canonicalMAC returns "" if s is not an Ethernet address.
+// canonicalMAC returns "" if s is neither an Ethernet nor an InfiniBand address.
 func canonicalMAC(s string) string {
 	if s == "" {
 		return ""
 	}
 	mac, err := net.ParseMAC(s)
-	if err != nil || len(mac) != 6 {
+	if err != nil || len(mac) != 6 && len(mac) != 20 {
 		return ""
 	}
 	return mac.String()

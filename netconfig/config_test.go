@@ -51,10 +51,17 @@ func TestValidateReportsEveryFaultWithItsPath(t *testing.T) {
 			{}, route("10.0.0.1/8", "192.0.2.1", 0), route("::/0", "fe80::1", 0), route("10.0.0.0/8", "fe80::1", 0),
 			route("0.0.0.0/0", "192.0.3.1", 1), route("0.0.0.0/0", "192.0.2.10", 2), route("10.0.0.0/8", "", 0),
 			{To: netip.MustParsePrefix("0.0.0.0/0"), Via: netip.MustParseAddr("192.0.3.1"), OnLink: true},
-		}}}, "[0].Routes[0].To [0].Routes[1].To [0].Routes[2] [0].Routes[3].Via [0].Routes[4].Via [0].Routes[5].Via"},
+		}}}, "[0].Routes[0].To [0].Routes[1].To [0].Routes[2] [0].Routes[3].Via [0].Routes[5].Via"},
+		"tables and rules": {nics{{Name: "a", DHCP4: netconfig.DHCP{Enabled: true, UseDomains: "yes", Identifier: "id"}, Section: "wifis",
+			Routes: routes{
+				route("0.0.0.0/0", "192.0.2.1", 1),
+				{To: netip.MustParsePrefix("0.0.0.0/0"), Metric: 1, Table: 7, From: netip.MustParseAddr("2001:db8::1")},
+			},
+			Rules: []netconfig.RoutingRule{{Table: 7}, {From: prefixes("10.0.0.0/8")[0]}, {From: prefixes("10.0.0.0/8")[0], To: prefixes("::/0")[0], Table: 7}},
+		}}, "[0].Section [0].DHCP4.UseDomains [0].DHCP4.Identifier [0].Routes[1].From [0].Rules[0] [0].Rules[1].Table [0].Rules[2]"},
 		"default routes need distinct metrics in a family": {nics{
-			{Name: "a", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.2.1", 0), route("::/0", "fe80::1", 0)}},
-			{Name: "b", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.3.1", 0), route("::/0", "fe80::1", 5)}},
+			{Name: "a", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.2.1", 5), route("::/0", "fe80::1", 0)}},
+			{Name: "b", DHCP4: dhcp, DHCP6: dhcp, Routes: routes{route("0.0.0.0/0", "192.0.3.1", 5), route("::/0", "fe80::1", 5)}},
 		}, "[1].Routes[0].Metric"},
 		"DNS": {nics{
 			{Name: "a", DHCP4: dhcp, DNS: netconfig.DNS{Servers: []netip.Addr{{}, netip.MustParseAddr("127.0.0.53")}, Search: []string{"a.example.", "a b"}}},
@@ -113,13 +120,13 @@ func TestWithMACsTiesNICsInOrder(t *testing.T) {
 }
 
 func ExampleConfig_Validate() {
-	config := netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.MustParseAddr("192.0.3.1"))
+	config := netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.MustParseAddr("192.0.2.10"))
 	config.Interfaces[0].MTU = 90000
 
 	fmt.Println(config.Validate())
 	// Output:
 	// Interfaces[0].MTU: 90000 is not between 68 and 65535
-	// Interfaces[0].Routes[0].Via: 192.0.3.1 is in none of the interface's subnets; mend it or the address, or mark the route on-link
+	// Interfaces[0].Routes[0].Via: 192.0.2.10 is the interface's own address
 }
 
 func ExampleConfig() {
@@ -139,12 +146,83 @@ func ExampleConfig() {
 	// Output: <nil>
 }
 
-func TestStaticTakesTheOffLinkGatewaysThatPoolsGiveOut(t *testing.T) {
-	for _, tc := range [][2]string{{"192.0.2.10/32", "198.51.100.1"}, {"192.0.2.10/24", "169.254.1.1"}, {"2001:db8::10/128", "2001:db8::1"}} {
-		if err := netconfig.Static(netip.MustParsePrefix(tc[0]), netip.MustParseAddr(tc[1])).Validate(); err != nil {
-			t.Errorf("%v: %v", tc, err)
+func TestAGatewayOutsideTheSubnetIsOnTheLink(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"192.0.2.10/32", "198.51.100.1"}: true, {"192.0.2.10/24", "169.254.1.1"}: true, {"2001:db8:7:40::10/64", "2001:db8:7::1"}: true,
+		{"192.0.2.10/24", "192.0.2.1"}: false, {"2001:db8::10/64", "fe80::1"}: false,
+	} {
+		address, gateway := netip.MustParsePrefix(pair[0]), netip.MustParseAddr(pair[1])
+		written := netconfig.Config{Interfaces: []netconfig.Interface{{Name: "a", Addresses: []netip.Prefix{address}, Routes: []netconfig.Route{netconfig.DefaultRoute(gateway)}}}}
+		for _, c := range []netconfig.Config{netconfig.Static(address, gateway), written.Canonical()} {
+			if err := c.Validate(); err != nil || c.Interfaces[0].Routes[0].OnLink != want {
+				t.Errorf("%v: got %+v, %v", pair, c.Interfaces[0].Routes, err)
+			}
+		}
+		if written.Interfaces[0].Routes[0].OnLink {
+			t.Error("Canonical modified its receiver")
 		}
 	}
+}
+
+func TestOfSeveralGatewaysTheFirstWins(t *testing.T) {
+	var c netconfig.Config
+	for i, metric := range []uint32{0, 0, 4001, 0} {
+		c.Interfaces = append(c.Interfaces, netconfig.Interface{
+			Name: fmt.Sprint("eth", i), Addresses: prefixes(fmt.Sprintf("10.%d.0.2/24", i)), Routes: []netconfig.Route{route("0.0.0.0/0", fmt.Sprintf("10.%d.0.1", i), metric)},
+		})
+	}
+	var got []uint32
+	for _, nic := range c.Canonical().Interfaces {
+		got = append(got, nic.Routes[0].Metric)
+	}
+	if err := c.Validate(); err != nil || !slices.Equal(got, []uint32{0, 4000, 4001, 4002}) {
+		t.Errorf("got the metrics %v, %v", got, err)
+	}
+}
+
+func TestParseStaticReadsWhatCRDsHold(t *testing.T) {
+	const usual = "[192.0.2.10/24] 192.0.2.1 [192.0.2.53 192.0.2.54]"
+	for fields, want := range map[[4]string]string{
+		{"192.0.2.10", "255.255.255.0", "192.0.2.1", "192.0.2.53,192.0.2.54"}:    usual,
+		{" 192.0.2.10/24\n", "", " 192.0.2.1", "192.0.2.53, 192.0.2.54,"}:        usual,
+		{"192.0.2.10", "/24", "192.0.2.1", "192.0.2.53 192.0.2.54"}:              usual,
+		{"192.0.2.10/255.255.255.0", "24", "192.0.2.1", "192.0.2.53;192.0.2.54"}: usual,
+		{"2001:db8::10", "64", "fe80::1", ""}:                                    "[2001:db8::10/64] fe80::1 []",
+		{"192.0.2.10", "24", "", ""}:                                             "[192.0.2.10/24] none []",
+		{"192.0.2.10", "24", "0.0.0.0", ""}:                                      "[192.0.2.10/24] none []",
+
+		{"", "24", "", ""}:                        `address: "" is not an IP address`,
+		{"192.0.2.10", "", "", ""}:                "mask: is empty",
+		{"192.0.2.10", "255.0.255.0", "", ""}:     `mask: "255.0.255.0" is not`,
+		{"192.0.2.10", "33", "", ""}:              `mask: "33" is not`,
+		{"2001:db8::10", "255.255.255.0", "", ""}: `mask: "255.255.255.0" is not`,
+		{"192.0.2.10/24", "255.255.0.0", "", ""}:  "mask: 255.255.0.0 contradicts",
+		{"192.0.2.0", "24", "", ""}:               "address: 192.0.2.0/24 is the subnet's own",
+		{"192.0.2.10", "24", "router", ""}:        `gateway: "router" is not`,
+		{"192.0.2.10", "24", "2001:db8::1", ""}:   "gateway: the interface has no IPv6 address",
+		{"192.0.2.10", "24", "", "dns.example"}:   `dns: "dns.example" is not`,
+	} {
+		c, err := netconfig.ParseStatic(fields[0], fields[1], fields[2], fields[3])
+		got := fmt.Sprint(err)
+		if err == nil {
+			nic, gateway := c.Interfaces[0], "none"
+			if len(nic.Routes) > 0 {
+				gateway = nic.Routes[0].Via.String()
+			}
+			got = fmt.Sprintf("%v %s %v", nic.Addresses, gateway, nic.DNS.Servers)
+		} else if !errors.As(err, new(*netconfig.FieldError)) {
+			t.Errorf("%q: %T is not a FieldError", fields, err)
+		}
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("%q: got %s, want %s", fields, got, want)
+		}
+	}
+}
+
+func ExampleParseStatic() {
+	config, err := netconfig.ParseStatic("192.0.2.10", "255.255.255.0", "192.0.2.1", "192.0.2.53")
+	fmt.Println(config.Interfaces[0].Addresses, err)
+	// Output: [192.0.2.10/24] <nil>
 }
 
 func ptr[T any](v T) *T { return &v }

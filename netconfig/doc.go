@@ -7,6 +7,6 @@
 // says of each address why it was kept or dropped.
 //
 // A [Config] is the network that a new machine should have: NICs, bonds, VLANs and bridges, with their
-// addresses, routes and DNS. [Static] and [Dynamic] make the usual ones, [Config.Validate] reports every
-// fault at once, and package cloudinit renders and reads them.
+// addresses, routes and DNS. [Static], [ParseStatic] and [Dynamic] make the usual ones, [Config.Validate]
+// reports every fault at once, and package cloudinit renders and reads them.
 package netconfig

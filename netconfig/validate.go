@@ -34,8 +34,11 @@ func (c Config) Validate() error {
 		index:    map[string]int{},
 		holders:  map[string]string{},
 		defaults: map[Route]string{},
+
+		openVSwitch: strings.Contains(c.Netplan, "openvswitch"),
 	}
 	for n, nic := range v.Interfaces {
+		v.openVSwitch = v.openVSwitch || strings.Contains(nic.Netplan, "openvswitch")
 		if _, ok := v.index[nic.Name]; !ok {
 			v.index[nic.Name] = n
 		}
@@ -48,6 +51,7 @@ func (c Config) Validate() error {
 		v.dhcp("DHCP4", nic.DHCP4)
 		v.dhcp("DHCP6", nic.DHCP6)
 		v.routes(nic)
+		v.rules(nic)
 		v.dns(nic)
 	}
 	v.cycles()
@@ -59,8 +63,10 @@ type validator struct {
 	at       int // the interface being checked
 	index    map[string]int
 	holders  map[string]string // of things that only one interface may have
-	defaults map[Route]string  // by family and metric
+	defaults map[Route]string  // by family, table and metric
 	faults   []error
+
+	openVSwitch bool // it has ports and bond modes of its own
 }
 
 func (v *validator) fault(field, format string, args ...any) {
@@ -113,12 +119,18 @@ func (v *validator) layers(nic Interface) {
 	if nic.Bond != nil && (nic.VLAN != nil || nic.Bridge != nil) || nic.VLAN != nil && nic.Bridge != nil {
 		v.fault("Name", "%q can be only one of a bond, a VLAN and a bridge", nic.Name)
 	}
+	v.oneOf("Section", nic.Section, "tunnels", "vrfs", "dummy-devices", "virtual-ethernets")
+	if nic.Section != "" && (nic.Bond != nil || nic.VLAN != nil || nic.Bridge != nil) {
+		v.fault("Section", "is set on a bond, a VLAN or a bridge")
+	}
 	if b := nic.Bond; b != nil {
 		if len(b.Members) == 0 {
 			v.fault("Bond.Members", "is empty")
 		}
 		v.members("Bond", b.Members)
-		v.oneOf("Bond.Mode", b.Mode, "balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb")
+		if !v.openVSwitch {
+			v.oneOf("Bond.Mode", b.Mode, "balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb")
+		}
 		v.oneOf("Bond.LACPRate", b.LACPRate, "slow", "fast")
 		v.oneOf("Bond.HashPolicy", b.HashPolicy, "layer2", "layer2+3", "layer3+4", "encap2+3", "encap3+4")
 		v.oneOf("Bond.Primary", b.Primary, b.Members...)
@@ -145,13 +157,12 @@ func (v *validator) layers(nic Interface) {
 func (v *validator) members(kind string, names []string) {
 	for n, name := range names {
 		field := fmt.Sprintf("%s.Members[%d]", kind, n)
-		at, ok := v.index[name]
-		if !ok {
-			v.fault(field, "no interface is named %q", name)
-			continue
-		}
 		v.claim(field, "member "+name)
-		if v.Interfaces[at].addressed() {
+		switch at, ok := v.index[name]; {
+		case v.openVSwitch && namePattern.MatchString(name):
+		case !ok:
+			v.fault(field, "no interface is named %q", name)
+		case v.Interfaces[at].addressed():
 			v.fault(field, "%q has addresses or DHCP, which a member cannot use; move them here", name)
 		}
 	}
@@ -195,9 +206,21 @@ func (v *validator) dhcp(field string, d DHCP) {
 	if !d.Enabled && d != (DHCP{}) {
 		v.fault(field, "has settings, but is not enabled")
 	}
+	v.oneOf(field+".UseDomains", d.UseDomains, "true", "route", "false")
+	v.oneOf(field+".Identifier", d.Identifier, "mac", "duid")
+	if field == "DHCP6" && d.Identifier != "" {
+		v.fault(field+".Identifier", "is only for IPv4")
+	}
 }
 
 func (v *validator) routes(nic Interface) {
+	// A VRF routes from its members' addresses.
+	routable := func(f Family) bool { return nic.hasStatic(f) || nic.dynamic(f) || nic.Section == "vrfs" }
+	sources := map[Family]bool{IPv4: routable(IPv4), IPv6: routable(IPv6)}
+	own := map[netip.Addr]bool{}
+	for _, p := range nic.Addresses {
+		own[p.Addr()] = true
+	}
 	for n, r := range nic.Routes {
 		field, family := fmt.Sprintf("Routes[%d]", n), FamilyOf(r.To.Addr())
 		switch {
@@ -206,44 +229,44 @@ func (v *validator) routes(nic Interface) {
 			continue
 		case r.To != r.To.Masked():
 			v.fault(field+".To", "%s has host bits set; the subnet is %s", r.To, r.To.Masked())
-		case !nic.hasStatic(family) && !nic.dynamic(family):
+		case !sources[family]:
 			v.fault(field, "the interface has no %s address or DHCP to route from", family)
 			continue
 		}
-		if reason := nic.whyNotGateway(r); reason != "" {
-			v.fault(field+".Via", "%s", reason)
+		switch {
+		case !r.Via.IsValid() && r.OnLink:
+			v.fault(field+".Via", "is not set, though the route is marked on-link")
+		case !r.Via.IsValid():
+		case !hostAddress(r.Via):
+			v.fault(field+".Via", "%s cannot be a gateway", r.Via)
+		case FamilyOf(r.Via) != family:
+			v.fault(field+".Via", "%s cannot be the gateway of an %s route", r.Via, family)
+		case r.To.Bits() == 0 && own[r.Via]:
+			v.fault(field+".Via", "%s is the interface's own address", r.Via)
 		}
-		if r.To.Bits() == 0 {
-			key := Route{To: r.To, Metric: r.Metric}
-			if other, ok := v.defaults[key]; ok {
+		if r.From.IsValid() && (!hostAddress(r.From) || FamilyOf(r.From) != family) {
+			v.fault(field+".From", "%s cannot be the source of an %s route", r.From, family)
+		}
+		if r.To.Bits() == 0 && nic.Section != "vrfs" {
+			if other, ok := v.defaults[r.rank()]; ok {
 				v.fault(field+".Metric", "%q already has a default %s route with this metric; give each its own", other, family)
 			}
-			v.defaults[key] = nic.Name
+			v.defaults[r.rank()] = nic.Name
 		}
 	}
 }
 
-func (i Interface) whyNotGateway(r Route) string {
-	family := FamilyOf(r.To.Addr())
-	switch {
-	case !r.Via.IsValid() && r.OnLink:
-		return "is not set, though the route is marked on-link"
-	case !r.Via.IsValid():
-		return ""
-	case !hostAddress(r.Via):
-		return fmt.Sprintf("%s cannot be a gateway", r.Via)
-	case FamilyOf(r.Via) != family:
-		return fmt.Sprintf("%s cannot be the gateway of an %s route", r.Via, family)
-	case r.To.Bits() != 0:
-		return "" // its gateway may be reached by another route
-	case slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Addr() == r.Via }):
-		return fmt.Sprintf("%s is the interface's own address", r.Via)
-	case r.OnLink || i.dynamic(family) || family == IPv6 && r.Via.IsLinkLocalUnicast():
-		return ""
-	case !slices.ContainsFunc(i.Addresses, func(p netip.Prefix) bool { return p.Contains(r.Via) }):
-		return fmt.Sprintf("%s is in none of the interface's subnets; mend it or the address, or mark the route on-link", r.Via)
+func (v *validator) rules(nic Interface) {
+	for n, r := range nic.Rules {
+		switch field := fmt.Sprintf("Rules[%d]", n); {
+		case !r.From.IsValid() && !r.To.IsValid():
+			v.fault(field, "needs From or To")
+		case r.From.IsValid() && r.To.IsValid() && r.From.Addr().Is4() != r.To.Addr().Is4():
+			v.fault(field, "%s and %s are of different families", r.From, r.To)
+		case r.Table == 0 && nic.Section != "vrfs":
+			v.fault(field+".Table", "is not set")
+		}
 	}
-	return ""
 }
 
 func (v *validator) dns(nic Interface) {

@@ -1,0 +1,96 @@
+package netconfig
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// ParseStatic is [Static] for the strings that a custom resource holds, and validates the result.
+//
+// mask is a netmask or a prefix length, and may be empty if address has either after a slash. gateway may be
+// empty. Each of dns is an address or a list of them. The error is a [*FieldError] whose Path is the
+// parameter's name.
+func ParseStatic(address, mask, gateway string, dns ...string) (Config, error) {
+	prefix, err := parseHost(address, mask)
+	if err != nil {
+		return Config{}, err
+	}
+	var via netip.Addr
+	if strings.TrimSpace(gateway) != "" {
+		if via, err = parseField("gateway", gateway); err != nil {
+			return Config{}, err
+		}
+	}
+	if via.IsUnspecified() {
+		via = netip.Addr{}
+	}
+	var servers []netip.Addr
+	for _, word := range strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(strings.Join(dns, " "))) {
+		ip, err := parseField("dns", word)
+		if err != nil {
+			return Config{}, err
+		}
+		servers = append(servers, ip)
+	}
+
+	c := Static(prefix, via, servers...)
+	var fault *FieldError
+	if !errors.As(c.Validate(), &fault) {
+		return c, nil
+	}
+	switch {
+	case strings.Contains(fault.Path, "Routes"):
+		fault.Path = "gateway"
+	case strings.Contains(fault.Path, "DNS"):
+		fault.Path = "dns"
+	default:
+		fault.Path = "address"
+	}
+	return Config{}, fault
+}
+
+func parseField(field, s string) (netip.Addr, error) {
+	ip, err := netip.ParseAddr(strings.TrimSpace(s))
+	if err != nil || ip.Zone() != "" {
+		return ip, &FieldError{Path: field, Reason: fmt.Sprintf("%.60q is not an IP address", s)}
+	}
+	return ip.Unmap(), nil
+}
+
+func parseHost(address, mask string) (netip.Prefix, error) {
+	host, length, _ := strings.Cut(address, "/")
+	ip, err := parseField("address", host)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	var prefix netip.Prefix
+	for _, given := range []struct{ field, text string }{{"address", length}, {"mask", mask}} {
+		text := strings.TrimPrefix(strings.TrimSpace(given.text), "/")
+		switch bits, ok := maskBits(text, ip); {
+		case text == "":
+		case !ok:
+			return prefix, &FieldError{Path: given.field, Reason: fmt.Sprintf("%.60q is not a prefix length or netmask for %s", text, ip)}
+		case prefix.IsValid() && prefix.Bits() != bits:
+			return prefix, &FieldError{Path: given.field, Reason: fmt.Sprintf("%s contradicts %s", text, prefix)}
+		default:
+			prefix = netip.PrefixFrom(ip, bits)
+		}
+	}
+	if !prefix.IsValid() {
+		return prefix, &FieldError{Path: "mask", Reason: fmt.Sprintf("is empty, and %s has no prefix length", ip)}
+	}
+	return prefix, nil
+}
+
+func maskBits(s string, ip netip.Addr) (int, bool) {
+	if n, err := strconv.ParseUint(s, 10, 8); err == nil {
+		return int(n), int(n) <= ip.BitLen()
+	}
+	mask, err := netip.ParseAddr(s)
+	ones, size := net.IPMask(mask.AsSlice()).Size()
+	return ones, err == nil && size == ip.BitLen()
+}
