@@ -56,6 +56,7 @@ linters:
             - github.com/providerkit/providerkit/internal/
             - github.com/go-logr/logr
             - golang.org/x/
+            - github.com/providerkit/providerkit/cloudinit/internal/
             - github.com/providerkit/providerkit/netconfig$
             - go.yaml.in/yaml/v3
         instances:

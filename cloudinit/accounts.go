@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // userName returns the account that a map in the list of users is about.
@@ -58,18 +58,31 @@ func checkOwners(docs []*document) error {
 	return nil
 }
 
-// checkDefaultUser refuses docs under which keys for the image's default user would open no account.
-func checkDefaultUser(docs []*document) error {
-	at := slices.IndexFunc(docs, (*document).listsUsers)
+// keepDefaultUser adds the image's default user to ours if keys that were added would otherwise open no account.
+func keepDefaultUser(ours *yamltree.Node, others []*document) {
+	hasKeys := func(doc *document) bool { return !doc.payload && !doc.tree.Get("ssh_authorized_keys").Null() }
+	all := append([]*document{{tree: ours}}, others...)
+	if !slices.ContainsFunc(all, hasKeys) || !dropsDefaultUser(all) {
+		return
+	}
+	if slices.ContainsFunc(others, func(doc *document) bool { return doc.listsUsers() && doc.tree.Get("users").Kind != yamltree.List }) {
+		// The older forms of "users" cannot be added to, but any setting under "user" brings the default one back.
+		ours.Set("user", yamltree.NewMap().Set("lock_passwd", yamltree.Bool(true)))
+		return
+	}
+	prepend(ours, "users", yamltree.String("default"))
+}
+
+// dropsDefaultUser reports whether docs may leave no account for the keys under ssh_authorized_keys.
+func dropsDefaultUser(docs []*document) bool {
+	mayList := func(doc *document) bool {
+		return doc.listsUsers() || doc.kind == mimeKind || doc.opaque != nil && strings.Contains(doc.text, "users:")
+	}
 	takesKeys := func(doc *document) bool {
 		locked := doc.tree.Get("disable_root")
-		return doc.opaque != nil || !doc.tree.Get("user").Null() || locked != nil && !isTrue(locked)
+		return !doc.tree.Get("user").Null() || locked != nil && !isTrue(locked)
 	}
-	if at < 0 || listedUsers(docs)["default"] || slices.ContainsFunc(docs, takesKeys) {
-		return nil
-	}
-	return docs[at].fault(docs[at].tree.Get("users").Line, unsupported(
-		`this list of users leaves out the default user, so the added SSH keys would open no account; list a user named "default", or give the keys to one of the others`))
+	return slices.ContainsFunc(docs, mayList) && !listedUsers(docs)["default"] && !slices.ContainsFunc(docs, takesKeys)
 }
 
 // listsUsers reports whether d takes the place of the image's default user, unless it names that too.

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // Additions are what a provider adds to the bootstrap payload. All text is taken literally:
 // none is read as YAML, jinja or shell.
 type Additions struct {
 	Users        []User
-	SSHKeys      []string // for the image's default user; an error if the payload or a snippet lists users without it
+	SSHKeys      []string // for the image's default user, which then stays even if the payload lists users without it
 	Packages     []string
 	Files        []File
 	BootCommands []Command // at every boot, before files are written
@@ -25,7 +25,7 @@ type Additions struct {
 	GuestAgent   GuestAgent
 }
 
-// A User is an account to create. The image's default user stays, unless the payload or a snippet lists users without it.
+// A User is an account to create. It does not take the place of the image's default user.
 type User struct {
 	Name         string
 	Groups       []string
@@ -37,7 +37,7 @@ type User struct {
 
 // A File is written once, at the first boot.
 type File struct {
-	Path    string
+	Path    string // absolute, such as /etc/motd or C:\k\site.txt
 	Content []byte
 	Mode    fs.FileMode // permission bits; the default is 0644
 	Owner   string      // "user:group"; the default is root. One that the image lacks needs Defer
@@ -64,8 +64,8 @@ const (
 )
 
 // cloudConfig returns the additions as a cloud-config to go with others. Its errors name fields, and never quote them.
-func (a Additions) cloudConfig(others ...*document) (*yamltree.Node, error) {
-	var b additionsBuilder
+func (a Additions) cloudConfig(windows bool, others ...*document) (*yamltree.Node, error) {
+	b := additionsBuilder{windows: windows}
 	boot, run, packages := b.commands("BootCommands", a.BootCommands), b.commands("Commands", a.Commands), b.words("Packages", a.Packages)
 
 	start := Command{"systemctl", "enable", "--now", string(a.GuestAgent)}
@@ -82,7 +82,7 @@ func (a Additions) cloudConfig(others ...*document) (*yamltree.Node, error) {
 	}
 
 	users, files := yamltree.NewList(), yamltree.NewList()
-	if len(a.Users) > 0 && !slices.ContainsFunc(others, (*document).listsUsers) {
+	if len(a.Users) > 0 && !windows && !slices.ContainsFunc(others, (*document).listsUsers) {
 		users.Items = append(users.Items, yamltree.String("default"))
 	}
 	created := listedUsers(others)
@@ -97,19 +97,20 @@ func (a Additions) cloudConfig(others ...*document) (*yamltree.Node, error) {
 		}
 		files.Items = append(files.Items, b.file(field, f))
 	}
-	if len(a.SSHKeys) > 0 && !created["default"] {
-		b.faults = append(b.faults, checkDefaultUser(others))
-	}
+	keys := b.sshKeys("SSHKeys", a.SSHKeys) // Windows finds them in the metadata
 	return yamltree.NewMap().
 		SetFilled("bootcmd", boot).
 		SetFilled("write_files", files).
 		SetFilled("users", users).
-		SetFilled("ssh_authorized_keys", b.sshKeys("SSHKeys", a.SSHKeys)).
+		SetIf(len(keys.Items) > 0 && !windows, "ssh_authorized_keys", keys).
 		SetFilled("packages", packages).
 		SetFilled("runcmd", run), errors.Join(b.faults...)
 }
 
-type additionsBuilder struct{ faults []error }
+type additionsBuilder struct {
+	windows bool
+	faults  []error
+}
 
 func (b *additionsBuilder) fault(field, reason string) {
 	b.faults = append(b.faults, fmt.Errorf("the additions' %s %s", field, reason))
@@ -158,6 +159,14 @@ func (b *additionsBuilder) commands(field string, commands []Command) *yamltree.
 		if len(c) == 0 || c[0] == "" {
 			b.fault(field, "names no program")
 		}
+		if b.windows {
+			line, err := batchLine(c)
+			if err != nil {
+				b.fault(field, err.Error())
+			}
+			list.Items = append(list.Items, b.text(field, line))
+			continue
+		}
 		argv := yamltree.NewList() // cloud-init quotes each word of a list for the shell
 		for _, arg := range c {
 			argv.Items = append(argv.Items, b.text(field, arg))
@@ -182,7 +191,7 @@ func (b *additionsBuilder) user(field string, u User) *yamltree.Node {
 }
 
 func (b *additionsBuilder) file(field string, f File) *yamltree.Node {
-	if !strings.HasPrefix(f.Path, "/") {
+	if !strings.HasPrefix(f.Path, "/") && !windowsPath.MatchString(f.Path) {
 		b.fault(field+".Path", "is not absolute")
 	}
 	if f.Mode&^fs.ModePerm != 0 {

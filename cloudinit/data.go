@@ -17,6 +17,7 @@ type Format string
 const (
 	CloudConfig Format = "cloud-config"
 	Ignition    Format = "ignition"
+	Talos       Format = "talos"
 )
 
 // Data is all of one machine's boot data. Every field is optional. Its methods render it for a platform,
@@ -26,20 +27,23 @@ type Data struct {
 	Bootstrap []byte
 	Format    Format
 
-	// Hostname goes into the metadata where the caller writes that (vSphere, Nutanix, NoCloud),
-	// and into the user-data elsewhere.
+	// Hostname goes into the metadata where the caller writes that (vSphere, Nutanix, NoCloud). Elsewhere it
+	// goes into the user-data, and takes the place of the jinja variables that would give the VM's name.
+	// An Ignition, Talos or PowerShell payload has no room for it: on KubeVirt and PowerVS, give the VM that name.
 	Hostname string
 
 	// InstanceID goes into the same metadata, and defaults to Hostname.
 	// cloud-init runs the bootstrap again if it ever changes.
 	InstanceID string
 
-	// Network, if it has interfaces, is delivered as network-config of NetworkVersion.
+	// Network, if it has interfaces, is delivered in the form that the guest reads. Set NetworkVersion
+	// only if the image needs one version; the default is the one that delivers Network.
 	Network        netconfig.Config
 	NetworkVersion NetworkVersion
 
 	// DHClient names NICs on which to run ISC dhclient, which the image must have, in place of the guest's
 	// own DHCP client. It is for wicked guests on KubeVirt, and excludes Network. Earlier NICs' routes win.
+	// In a guest that has other names, eth0 is the first NIC, eth1 the second, and so on.
 	DHClient []string
 
 	// Additions and Snippets are composed with Bootstrap. Lists, such as runcmd, run in this order:
@@ -51,17 +55,26 @@ type Data struct {
 	// Single asks for one cloud-config document where multipart MIME would be used.
 	Single bool
 
+	// Windows says that cloudbase-init reads the data. Set it where the image is known to be Windows.
+	// By default that is told from a PowerShell script, or a file on a drive such as C:.
+	Windows bool
+
 	// Vars gives the values of jinja variables, by dotted name, for a platform that forbids jinja.
 	// Those for the hostname and the instance ID are known already.
 	Vars map[string]string
 }
 
-// A Snippet is a user's own user-data: a cloud-config, a shell script or a boothook, any of which may be a
+// A Snippet is a user's own user-data: a cloud-config, a shell or PowerShell script or a boothook, any of which may be a
 // jinja template. One without a header is taken for a cloud-config.
 type Snippet struct {
 	Name   string // for errors; the default is "Snippets[N]"
 	Data   []byte
 	Before bool // its commands and files come before the bootstrap payload's
+
+	// Default makes a cloud-config give way: each of its values, lists included, is used only if no other
+	// part sets that key. Use it for a provider's own settings, such as package_update, that users may change.
+	// Beside an Ignition or Talos payload it is left out.
+	Default bool
 }
 
 // IsIgnition reports whether the payload is for Ignition rather than cloud-init.
@@ -71,6 +84,22 @@ func (d Data) IsIgnition() bool {
 	}
 	text, err := decode(d.Bootstrap)
 	return err == nil && kindOf(text) == ignitionKind
+}
+
+// IsCloudInit reports whether cloud-init will read d, and not Ignition, Talos or Windows' cloudbase-init.
+// Only then can it take every one of [Additions].
+func (d Data) IsCloudInit() bool { return d.agent() == cloudInitAgent }
+
+// agent passes over faults, which rendering the user-data reports.
+func (d Data) agent() agent {
+	payload, _ := decode(d.Bootstrap)
+	if a, _ := d.sealedAgent(payload); a != cloudInitAgent {
+		return a
+	}
+	if docs, _ := d.givenDocuments(payload, target{}); d.isWindows(docs) {
+		return cloudbaseAgent
+	}
+	return cloudInitAgent
 }
 
 // String describes d without its content.
@@ -85,29 +114,38 @@ func (d Data) GoString() string { return d.String() }
 // LogValue is String, for structured loggers.
 func (d Data) LogValue() slog.Value { return slog.StringValue(d.String()) }
 
-// UserData returns the user-data: the payload itself if there is nothing to add, or else multipart MIME
-// or, with Single, one document. It is nil if there is neither a payload nor anything to add.
+// UserData returns the user-data: the payload itself if there is nothing to add, one document with Single
+// or if only the hostname or network calls for an addition, or else multipart MIME. It is nil if there is
+// neither a payload nor anything to add.
 func (d Data) UserData() ([]byte, error) {
-	return d.userData(target{single: d.Single})
-}
-
-// NetworkData returns the network-config, or nil if Network has no interfaces.
-func (d Data) NetworkData() ([]byte, error) {
-	if err := d.check(); err != nil || !d.hasNetwork() {
+	user, a, err := d.userData(target{single: d.Single})
+	if err == nil && a == ignitionAgent {
+		_, err = d.volumeNetwork(a)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return RenderNetwork(d.Network, d.NetworkVersion)
+	return user, nil
 }
 
-func (d Data) hasNetwork() bool { return len(d.Network.Interfaces) > 0 }
+// NetworkData returns the network-config to go with the user-data, or nil if the guest needs none.
+// With DHClient it is the one that turns the guest's own client off.
+func (d Data) NetworkData() ([]byte, error) {
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	return d.volumeNetwork(d.agent())
+}
+
+func (d Data) hasNetwork() bool { return describesNetwork(d.Network) }
 
 var hostnamePattern = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*$`)
 
 // check finds the faults that do not depend on the platform or on any document's text.
 func (d Data) check() error {
 	var faults []error
-	if d.Format != "" && d.Format != CloudConfig && d.Format != Ignition {
-		faults = append(faults, unsupported("the bootstrap format %.40q is neither %s nor %s", d.Format, CloudConfig, Ignition))
+	if d.Format != "" && d.Format != CloudConfig && d.Format != Ignition && d.Format != Talos {
+		faults = append(faults, unsupported("the bootstrap format %.40q is not %s, %s or %s", d.Format, CloudConfig, Ignition, Talos))
 	}
 	if d.Format != "" && len(d.Bootstrap) == 0 {
 		faults = append(faults, errors.New("the bootstrap payload is empty, though it has a format"))

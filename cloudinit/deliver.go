@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // Each limit is on the bytes that the platform is sent. Where "K" is ambiguous, it is the smaller reading.
@@ -22,15 +22,15 @@ const (
 	powerVSLimit   = 63_000
 )
 
-// KubeVirt returns the data of the Secret for a cloud-init volume: the key "userdata" and, only if there is
-// a Network, "networkdata". Set the volume's networkDataSecretRef only if that key is there.
+// KubeVirt returns the data of the Secret for a cloud-init volume: the key "userdata" and, if the guest
+// needs one, "networkdata". Set the volume's networkDataSecretRef only if that key is there.
 // Ignition needs a cloudInitConfigDrive volume, and the rest a cloudInitNoCloud one.
 func (d Data) KubeVirt() (map[string][]byte, error) {
-	user, network, err := d.volume(target{single: d.Single, check: refuseMetadataHostname})
+	user, network, a, err := d.volume(target{single: d.Single, metadata: platformMetadata, check: refuseMetadataHostname})
 	if err != nil {
 		return nil, err
 	}
-	if len(user)+len(network) > secretLimit && !d.IsIgnition() {
+	if len(user)+len(network) > secretLimit && a != ignitionAgent && a != talosAgent {
 		user = compress(user)
 	}
 	if size := len(user) + len(network); size > secretLimit {
@@ -44,20 +44,47 @@ func (d Data) KubeVirt() (map[string][]byte, error) {
 }
 
 // volume returns the files of a cloud-init volume, which must have user-data and may have a network-config.
-func (d Data) volume(t target) (user, network []byte, err error) {
-	if user, err = d.userData(t); err != nil {
-		return nil, nil, err
+func (d Data) volume(t target) (user, network []byte, a agent, err error) {
+	if user, a, err = d.userData(t); err != nil {
+		return nil, nil, a, err
 	}
 	if user == nil {
 		user = []byte(emptyConfig)
 	}
-	network, err = d.NetworkData()
-	return user, network, err
+	network, err = d.volumeNetwork(a)
+	return user, network, a, err
+}
+
+func (d Data) volumeNetwork(a agent) ([]byte, error) {
+	if len(d.DHClient) > 0 {
+		return yamltree.Document("", yamltree.NewMap().Set("network", disabledNetwork())), nil
+	}
+	return networkFile(d.network(a, map[agent]form{cloudbaseAgent: cloudbaseForm, ignitionAgent: onlyDHCP, talosAgent: talosNoCloud}))
+}
+
+// network returns the network-config for a, or nil if it needs none. An agent not in forms takes cloud-init's.
+func (d Data) network(a agent, forms map[agent]form) (*yamltree.Node, error) {
+	switch f, own := forms[a]; {
+	case len(d.DHClient) > 0:
+		return disabledNetwork(), nil
+	case !d.hasNetwork() && a == talosAgent:
+		return emptyV2(), nil // without one, Talos takes no name from the metadata either
+	case !d.hasNetwork():
+		return nil, nil
+	case own:
+		return networkTree(d.Network, f.choose)
+	}
+	return networkTree(d.Network, d.NetworkVersion.choose)
+}
+
+// disabledNetwork stops cloud-init from starting the guest's own DHCP client, and the boot from waiting for it.
+func disabledNetwork() *yamltree.Node {
+	return yamltree.NewMap().Set("config", yamltree.Word("disabled"))
 }
 
 const emptyConfig = configHeader + "{}\n"
 
-var errMetadataHostname = unsupported("KubeVirt's NoCloud metadata has no ds.meta_data.hostname, so the guest would get CI_MISSING_JINJA_VAR; use ds.meta_data.local_hostname")
+var errMetadataHostname = unsupported("KubeVirt's NoCloud metadata has no ds.meta_data.hostname, so the guest would get CI_MISSING_JINJA_VAR; set Hostname, or use ds.meta_data.local_hostname")
 
 func refuseMetadataHostname(doc *document) error {
 	for _, p := range doc.pieces {
@@ -66,52 +93,6 @@ func refuseMetadataHostname(doc *document) error {
 		}
 	}
 	return nil
-}
-
-// GuestInfo returns the keys and values to put into a vSphere VM's extraConfig before it is powered on.
-//
-// macs are the VM's, in device order. They tie Network to the VM's NICs, as [netconfig.Config.WithMACs]
-// says. With none, Network is used as it is, so a call without them checks d before there is a VM.
-func (d Data) GuestInfo(macs ...string) (map[string]string, error) {
-	user, err := d.userData(target{single: d.Single, ownMetadata: true})
-	if err != nil {
-		return nil, err
-	}
-	metadata := d.metadata()
-	if d.hasNetwork() {
-		config := d.Network
-		if len(macs) > 0 {
-			if config, err = config.WithMACs(macs...); err != nil {
-				return nil, err
-			}
-		}
-		network, err := networkTree(config, d.NetworkVersion)
-		if err != nil {
-			return nil, err
-		}
-		metadata.Set("network", network)
-	}
-
-	info := map[string]string{}
-	put := func(key string, data []byte) error {
-		encoding := "base64"
-		if base64.StdEncoding.EncodedLen(len(data)) > guestInfoLimit {
-			encoding, data = "gzip+base64", compress(data)
-		}
-		value, err := encode(key, data, guestInfoLimit)
-		info[key], info[key+".encoding"] = value, encoding
-		return err
-	}
-	switch {
-	case d.IsIgnition():
-		err = put("guestinfo.ignition.config.data", user)
-	case user != nil:
-		err = put("guestinfo.userdata", user)
-	}
-	if err = errors.Join(err, put("guestinfo.metadata", yamltree.Document("", metadata))); err != nil {
-		return nil, err
-	}
-	return info, nil
 }
 
 // Nutanix returns the base64 user-data and metadata of a VM's cloud-init guest customization.
@@ -125,7 +106,7 @@ func (d Data) Nutanix() (userData, metadata string, err error) {
 	if d.uuid() == "" {
 		return "", "", errNoInstanceID
 	}
-	user, err := d.userData(target{single: true, noJinja: true, ownMetadata: true})
+	user, _, err := d.userData(target{single: true, noJinja: true, metadata: ownMetadata})
 	if err != nil {
 		return "", "", err
 	}
@@ -148,7 +129,7 @@ func (d Data) PowerVS() (string, error) {
 	if d.hasNetwork() {
 		return "", noNetworkOn("PowerVS")
 	}
-	user, err := d.userData(target{single: true})
+	user, _, err := d.userData(target{single: true, metadata: platformMetadata})
 	if err != nil {
 		return "", err
 	}
@@ -163,11 +144,12 @@ func (d Data) NoCloud() (map[string][]byte, error) {
 	if d.instanceID() == "" {
 		return nil, errNoInstanceID
 	}
-	user, network, err := d.volume(target{single: d.Single, ownMetadata: true})
+	user, network, a, err := d.volume(target{single: d.Single, metadata: ownMetadata, keysInMetadata: true})
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{"user-data": user, "meta-data": yamltree.Document("", d.metadata())}
+	metadata := d.metadata().SetIf(a == cloudbaseAgent && len(d.Additions.SSHKeys) > 0, "public-keys", yamltree.Strings(d.Additions.SSHKeys))
+	files := map[string][]byte{"user-data": user, "meta-data": yamltree.Document("", metadata)}
 	if network != nil {
 		files["network-config"] = network
 	}

@@ -26,7 +26,7 @@ func TestKubeVirtKeys(t *testing.T) {
 	}{
 		{cloudinit.Data{}, []string{"userdata"}},
 		{cloudinit.Data{Network: netconfig.Dynamic("eth0")}, []string{"networkdata", "userdata"}},
-		{cloudinit.Data{DHClient: []string{"eth0"}}, []string{"userdata"}},
+		{cloudinit.Data{DHClient: []string{"eth0"}}, []string{"networkdata", "userdata"}},
 	} {
 		secret := must(tc.data.KubeVirt())
 		if got := slices.Sorted(maps.Keys(secret)); !slices.Equal(got, tc.want) || len(secret["userdata"]) == 0 {
@@ -34,13 +34,18 @@ func TestKubeVirtKeys(t *testing.T) {
 		}
 	}
 	_, err := cloudinit.Data{Bootstrap: []byte(jinjaConfig + "a: '{{ ds.meta_data.hostname }}'\n")}.KubeVirt()
-	wantError(t, err, "bootstrap: line 3", "use ds.meta_data.local_hostname")
+	wantError(t, err, "bootstrap: line 3", "set Hostname")
 }
 
-func TestDHClientIsStartedFromBootcmdOnceItsScriptExists(t *testing.T) {
-	out := must(cloudinit.Data{DHClient: []string{"eth0"}, Additions: cloudinit.Additions{BootCommands: []cloudinit.Command{{"later"}}}}.UserData())
-	if !regexp.MustCompile(`(?s)^#cloud-config\nbootcmd:.*mv -f hook.new hook.*dhclient -1 .*"later"\n$`).Match(out) || regexp.MustCompile(`dhclient.* -d\b`).Match(out) {
+func TestDHClientComesFirstAndTurnsTheGuestsOwnClientOff(t *testing.T) {
+	data := cloudinit.Data{DHClient: []string{"eth0"}, Additions: cloudinit.Additions{BootCommands: []cloudinit.Command{{"later"}}}}
+	if out := must(data.UserData()); !regexp.MustCompile(`(?s)^#cloud-config\nbootcmd:.*dhclient -d .*"later"\n$`).Match(out) {
 		t.Errorf("got\n%s", out)
+	}
+	for _, got := range []string{string(must(data.NetworkData())), unbase64(must(data.GuestInfo())["guestinfo.metadata"])} {
+		if got != "network:\n  config: disabled\n" {
+			t.Errorf("got %q", got)
+		}
 	}
 }
 

@@ -17,7 +17,8 @@
 // [*netconfig.FieldError], or matches [errors.ErrUnsupported], wherever one of those fits, and it never
 // quotes a value from the user-data.
 //
-// The payload keeps its meaning, jinja included, and Ignition passes through untouched or is refused.
+// The payload keeps its meaning, jinja included, and Ignition, Talos and PowerShell payloads pass
+// through untouched.
 // Text in Additions stays text, in YAML, in MIME and in the shell. The same Data gives the same bytes.
 //
 // [RenderNetwork] and [ParseNetwork] write and read network-config on its own, and [Lint] looks for the

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/providerkit/providerkit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/yamltree"
 )
 
 // A document is one part of the user-data.
@@ -25,6 +25,8 @@ type document struct {
 	opaque  error          // why a template that may well be sound cannot be read before it is rendered
 	before  bool
 	payload bool
+	yields  bool // it is a default
+	implied bool // it is ours, and has only what the hostname and the network call for
 }
 
 func (d *document) fault(line int, err error) error {
@@ -42,7 +44,7 @@ func newDocument(name, text string) *document {
 			header = jinjaHeader
 			trimmed = header + body
 		}
-		if d.kind == scriptKind || d.kind == boothookKind {
+		if d.kind == scriptKind || d.kind == boothookKind || d.kind == windowsScriptKind {
 			trimmed = header + strings.TrimLeft(body, " \t\n")
 		}
 	}
@@ -82,8 +84,11 @@ func (d *document) parse() error {
 		return d.fault(n+1, errors.New("the text is not UTF-8; save the file as UTF-8"))
 	}
 	if d.jinja {
-		if d.kind == mimeKind || d.kind == otherKind || d.kind == ignitionKind {
+		if d.kind == mimeKind || d.kind == otherKind || d.kind == ignitionKind || d.kind == talosKind {
 			return d.fault(1, unsupported("only a cloud-config, a script or a boothook can be a template; remove this line"))
+		}
+		if err := new(yamltree.Budget).Spend(d.text); err != nil {
+			return d.fault(1, err)
 		}
 		var err *jinja.Error
 		if d.pieces, err = jinja.Split(d.text); err != nil {

@@ -1,13 +1,19 @@
 package cloudinit
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // A spoiler is an entry of a list on which cloud-init gives up the list, other documents' entries included.
@@ -29,17 +35,14 @@ func (d *document) spoilers() []spoiler {
 			const fix = "put the command in quotes"
 			if command.Kind == yamltree.Map {
 				found = append(found, spoiler{command.Line, "command-is-map", "a colon and a space make this command a map, and cloud-init then runs none of " + key, fix})
-			} else if booleanOrNumber(command) {
-				found = append(found, spoiler{command.Line, "command-not-text", "this command is a boolean or a number, and cloud-init then runs none of " + key, fix})
+			} else if !command.Null() && command.Kind == yamltree.Scalar && !command.IsString() {
+				found = append(found, spoiler{command.Line, "command-not-text", "this command is a boolean, a number or a date, and cloud-init then runs none of " + key, fix})
 			}
 		}
 	}
 	for _, file := range items(d.tree.Get("write_files")) {
-		const rule, stops = "file-entry", ", and cloud-init stops writing files there"
-		if content := file.Get("content"); file.Kind != yamltree.Map {
-			found = append(found, spoiler{file.Line, rule, "this entry of write_files is not a map" + stops, `start it with "- path:"`})
-		} else if content != nil && (content.Kind != yamltree.Scalar || booleanOrNumber(content)) {
-			found = append(found, spoiler{content.Line, rule, "this file's content is not text" + stops, `put it in quotes, or under "content: |"`})
+		if at, cause, fix := fileFault(file); at != nil {
+			found = append(found, spoiler{at.Line, "file-entry", cause + ", and cloud-init stops writing files there", fix})
 		}
 	}
 	if len(found) == 0 {
@@ -59,14 +62,74 @@ func items(list *yamltree.Node) []*yamltree.Node {
 	return list.Items
 }
 
-var decimal = regexp.MustCompile(`^[-+]?(0|[1-9][0-9]*)(\.[0-9]+)?$`)
-
-func booleanOrNumber(n *yamltree.Node) bool {
-	if n.Kind != yamltree.Scalar || n.Style != yamltree.Plain || n.Tag != "" {
-		return false
+// fileFault finds the value of an entry of write_files on which cloud-init raises an exception.
+func fileFault(file *yamltree.Node) (at *yamltree.Node, cause, fix string) {
+	if file.Kind != yamltree.Map {
+		return file, "this entry of write_files is not a map", `start it with "- path:"`
 	}
-	_, boolean := n.Boolean()
-	return boolean || decimal.MatchString(n.Text)
+	for _, key := range []string{"path", "owner", "encoding"} {
+		if n := file.Get(key); !n.Null() && !n.IsString() {
+			return n, "this file's " + key + " is not text", "put it in quotes"
+		}
+	}
+	content, encoding := file.Get("content"), ""
+	if content != nil && !content.IsString() && content.Tag != "!!binary" {
+		return content, "this file's content is not text", `put it in quotes, as in "" for an empty file, or under "content: |"`
+	}
+	if n := file.Get("encoding"); n != nil {
+		encoding = strings.ToLower(strings.TrimSpace(n.Text))
+	}
+	if content != nil && !jinja.Tokens.MatchString(content.Text) && !decodes(content, encoding) {
+		return content, "this file's content is not in its encoding", "encode it again, or remove the encoding"
+	}
+	return nil, "", ""
+}
+
+// decodes reports whether cloud-init can undo the encoding. One that it does not know means none.
+func decodes(content *yamltree.Node, encoding string) bool {
+	data, ok := []byte(content.Text), true
+	if content.Tag == "!!binary" {
+		data, ok = laxBase64(data)
+	}
+	zip, base, both := strings.Cut(encoding, "+")
+	if !both {
+		base = zip
+	}
+	zipped, based := zip == "gz" || zip == "gzip", base == "b64" || base == "base64"
+	if !ok || both && (!zipped || !based) {
+		return ok
+	}
+	if based {
+		data, ok = laxBase64(data)
+	}
+	if !ok || !zipped || len(data) == 0 {
+		return ok
+	}
+	z, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		// A file that unzips to far more than usual is checked only so far.
+		_, err = io.Copy(io.Discard, io.LimitReader(z, 100*int64(len(data))))
+	}
+	return err == nil
+}
+
+// laxBase64 decodes as Python does, which skips other ASCII and stops at the padding.
+func laxBase64(text []byte) ([]byte, bool) {
+	if slices.ContainsFunc(text, func(c byte) bool { return c >= utf8.RuneSelf }) {
+		return nil, false
+	}
+	digits, padding := make([]byte, 0, len(text)), 0
+	for _, c := range text {
+		if c == '+' || c == '/' || unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) {
+			digits, padding = append(digits, c), 0
+		} else if c == '=' && len(digits)%4 >= 2 {
+			if padding++; len(digits)%4+padding == 4 {
+				break
+			}
+		}
+	}
+	data, err := base64.RawStdEncoding.AppendDecode(nil, digits)
+	return data, err == nil && (len(digits)+padding)%4 == 0
 }
 
 func isTrue(n *yamltree.Node) bool {

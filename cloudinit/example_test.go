@@ -75,7 +75,7 @@ func ExampleData_KubeVirt() {
 	}
 	// Output:
 	// [networkdata userdata]
-	// [userdata]
+	// [networkdata userdata]
 }
 
 func ExampleRenderNetwork() {
@@ -117,4 +117,22 @@ func ExampleLint() {
 	}
 	// Output:
 	// userdata line 3: error: dhclient -d stays in the foreground, so cloud-init never gets past it. Fix: use -1 in place of -d. [dhclient-foreground]
+}
+
+func ExampleSnippet() {
+	data := cloudinit.Data{
+		Bootstrap: []byte("#cloud-config\npackage_update: false\n"),
+		Single:    true,
+	}
+	data.Snippets = append(data.Snippets, cloudinit.Snippet{Data: []byte("package_update: true\ntimezone: UTC"), Default: true})
+
+	userData, err := data.UserData()
+	if err != nil {
+		panic(err)
+	}
+	fmt.Printf("%s", userData)
+	// Output:
+	// #cloud-config
+	// package_update: false
+	// timezone: UTC
 }

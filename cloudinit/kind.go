@@ -3,8 +3,6 @@ package cloudinit
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -36,6 +34,8 @@ const (
 	mimeKind
 	otherKind // includes, archives, patches and handlers, which only the guest can make sense of
 	ignitionKind
+	talosKind
+	windowsScriptKind
 )
 
 // gunzip returns data, unzipped if it is gzip, within the limit for user-data.
@@ -59,21 +59,23 @@ func gunzip(data []byte) ([]byte, error) {
 // decode undoes gzip and what editors do to a text file.
 func decode(data []byte) (string, error) {
 	data, err := gunzip(data)
-	if err != nil {
-		return "", err
-	}
+	return clean(data), err
+}
+
+func clean(data []byte) string {
 	text := string(data)
-	clean := strings.HasPrefix(text, "#") && !strings.Contains(text, "\r")
+	sound := strings.HasPrefix(text, "#") && !strings.Contains(text, "\r")
 	// The other two may hold binary data, or JSON whose bytes someone has hashed.
-	if clean || isMIME(text) || strings.HasPrefix(text, "{") {
-		return text, nil
+	if sound || isMIME(text) || strings.HasPrefix(text, "{") {
+		return text
 	}
-	return string(textfile.Clean(data)), nil
+	return string(textfile.Clean(data))
 }
 
 var (
-	jinjaLine = regexp.MustCompile(`(?i)^## ?template: ?jinja[ \t]*(\n|$)`)
-	mimeStart = regexp.MustCompile(`(?i)^([\w-]+:.*\n([ \t].*\n)*)*?mime-version:`)
+	jinjaLine     = regexp.MustCompile(`(?i)^## ?template: ?jinja[ \t]*(\n|$)`)
+	windowsHeader = regexp.MustCompile(`^(#ps1(_sysnative|_x86)?\s|rem\s+cmd\s|<powershell>|<script>)`)
+	mimeStart     = regexp.MustCompile(`(?i)^([\w-]+:.*\n([ \t].*\n)*)*?mime-version:`)
 )
 
 // mimeWindow is how far cloud-init looks for a MIME-Version header.
@@ -96,25 +98,14 @@ func kindOf(text string) kind {
 		return boothookKind
 	case isMIME(text):
 		return mimeKind
-	case has("{"):
-		var config struct{ Ignition struct{ Version string } }
-		if json.Unmarshal([]byte(text), &config) == nil && config.Ignition.Version != "" {
-			return ignitionKind
-		}
+	case windowsHeader.MatchString(text[:min(len(text), 32)] + "\n"):
+		return windowsScriptKind
+	case has("{") && ignitionVersion([]byte(text)) != "":
+		return ignitionKind
+	case isTalos(text):
+		return talosKind
 	}
 	return unmarkedKind
-}
-
-var ignitionStart = regexp.MustCompile(`^\s*\{\s*"`)
-
-// notIgnition says why a payload that should be Ignition is not.
-func notIgnition(payload string) error {
-	var syntax *json.SyntaxError
-	if errors.As(json.Unmarshal([]byte(payload), new(struct{})), &syntax) {
-		// The parser's error quotes the text.
-		return &ParseError{Source: "bootstrap", Line: lineAt(payload, int(syntax.Offset)-1), Err: errors.New("the payload is not JSON, as Ignition has to be")}
-	}
-	return &ParseError{Source: "bootstrap", Line: 1, Err: errors.New("the payload has no ignition.version, so it is not Ignition")}
 }
 
 // mistakenForMIME returns the line for which cloud-init would read text, sent on its own, as a MIME message

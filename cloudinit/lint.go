@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // A Finding is one trap in boot data. It quotes no value from the user-data.
@@ -67,6 +67,9 @@ func Lint(data map[string][]byte, opts LintOptions) []Finding {
 	for _, l.key = range userKeys {
 		l.userData(data[l.key])
 	}
+	if l.keys != nil && dropsDefaultUser(l.configs) {
+		l.findings = append(l.findings, *l.keys)
+	}
 	for _, l.key = range networkKeys {
 		l.networkData(data[l.key])
 	}
@@ -80,7 +83,10 @@ type linter struct {
 	key      string
 	part     int
 	wicked   bool
+	talos    bool
 	dhclient bool // the user-data starts it
+	configs  []*document
+	keys     *Finding // to report if, all parts considered, there is no default user
 	findings []Finding
 }
 
@@ -125,12 +131,13 @@ func (l *linter) networkData(data []byte) {
 		return
 	}
 	network := cmp.Or(root.Get("network"), root)
-	if disabled(network) {
+	// The second is how Talos is given a name and no network.
+	if disabled(network) || l.talos && yamltree.Equal(network, emptyV2()) {
 		return
 	}
 	if l.dhclient {
 		l.fail("dhclient-with-networkdata", 0, "the user-data starts dhclient, and this has the guest's own client manage the NIC as well",
-			"remove this key, or stop starting dhclient")
+			`make it "network: {config: disabled}", or stop starting dhclient`)
 	}
 	if version := network.Get("version"); version != nil && version.Text == "2" && l.wicked {
 		l.warn("v2-on-wicked", version.Line, "guests with wicked are reported to get no network from network-config v2", "use version 1")
@@ -149,13 +156,33 @@ func (l *linter) networkData(data []byte) {
 			l.warn("default-route", n.Line, `"to: default" crashes old cloud-init on guests without netplan`, "write 0.0.0.0/0, or use gateway6 for IPv6")
 		}
 	})
-	_, err = readNetwork(root)
+	r, err := readNetwork(root)
+	if err == nil {
+		l.impliedSettings(r, network)
+	}
 	for _, err := range leaves(err) {
 		line, cause := located(err)
 		if errors.Is(err, errors.ErrUnsupported) {
 			l.warn("network-unchecked", line, cause+", so the rest was not fully checked", "check its spelling against cloud-init's manual")
 		} else {
 			l.fail("network-invalid", line, cause, "mend that line")
+		}
+	}
+}
+
+// impliedSettings finds what ParseNetwork fills in, and a guest that gets the file as it is does not.
+func (l *linter) impliedSettings(r *reader, network *yamltree.Node) {
+	if network.Get("version") == nil {
+		l.fail("network-invalid", network.Line, `"version" is missing`, `add "version: 2"`)
+	}
+	for i, nic := range r.Canonical().Interfaces {
+		for n, route := range nic.Routes {
+			switch line, written := r.lines[fmt.Sprintf("Interfaces[%d].Routes[%d]", i, n)], r.Interfaces[i].Routes[n]; {
+			case route.OnLink != written.OnLink && route.To.Bits() == 0:
+				l.fail("network-invalid", line, "this gateway is in none of the interface's subnets", "mend it or the address, or mark the route on-link")
+			case route.Metric != written.Metric:
+				l.warn("default-route", line, "another default route has no metric either, so either may win", "give this one a metric")
+			}
 		}
 	}
 }

@@ -31,6 +31,12 @@ func TestLintFindsEachTrapAndQuotesNoSecret(t *testing.T) {
 		{keys{"USER_DATA": config}, "secret-key:0"},
 		{keys{"cloud-init": config}, "secret-key:0"},
 		{keys{"value": ignition}, ""},
+		{keys{"userdata": talos, "networkdata": "version: 2"}, ""},
+		{user(powerShell), ""},
+		{user(config + "users: [{name: capv}]\nssh_authorized_keys: [hunter2]\n"), "keys-without-account:4"},
+		{user(config + "users: [default]\nssh_authorized_keys: [hunter2]\n"), ""},
+		{network("ethernets: {eth0: {dhcp4: true}}"), "network-invalid:1"},
+		{network("version: 2\nethernets:\n  a: {addresses: [10.0.0.2/24], gateway4: 10.0.1.1}\n  b: {addresses: [10.0.2.2/24], gateway4: 10.0.2.1}"), "network-invalid:3 default-route:4"},
 		{user("password: hunter2\n"), "missing-header:1"},
 		{user("hunter2"), "missing-header:1"},
 		{user(base64.StdEncoding.EncodeToString([]byte(config))), "missing-header:1"},
@@ -68,7 +74,7 @@ func TestLintFindsEachTrapAndQuotesNoSecret(t *testing.T) {
 		{network(v2 + "    routes: [{to: default, via: 192.0.2.1}]\n"), "default-route:5"},
 		{network(v2 + "    nameservers: {addresses: ['::1', 2001:0:0:0:0:0:0:1]}\n"), "unquoted-address:5"},
 		{network(v2 + "    mtu: 9\n"), "network-invalid:5"},
-		{network(v2 + "    auth: {password: hunter2}\n"), "network-unchecked:5"},
+		{network(v2 + "    authentication: {password: hunter2}\n"), "network-unchecked:5"},
 		{network("a: b: hunter2"), "network-syntax:1"},
 		{user(mime + part + "runcmd: [é]\n--b--\n"), "mime-encoding:0"},
 		{user(mime + part + "runcmd: [a]\n" + part + "runcmd: [hunter2]\n--b--\n"), "mime-merge:1"},
@@ -93,7 +99,7 @@ func TestLintFindsEachTrapAndQuotesNoSecret(t *testing.T) {
 
 func TestLintPassesOurOwnData(t *testing.T) {
 	static, dhclient, single := machine(), machine(), machine()
-	static.Network = must(cloudinit.ParseNetwork(fixture("full.yaml")))
+	static.Network, static.NetworkVersion = must(cloudinit.ParseNetwork(fixture("full.yaml"))), cloudinit.V1
 	dhclient.DHClient, single.DHClient, single.Single = []string{"eth0"}, []string{"eth0"}, true
 	for _, data := range []cloudinit.Data{static, dhclient, single} {
 		if findings := cloudinit.Lint(must(data.KubeVirt()), cloudinit.LintOptions{Wicked: true}); findings != nil {

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/internal/textfile"
-	"github.com/providerkit/providerkit/internal/yamltree"
 )
 
 func (l *linter) userData(data []byte) {
@@ -97,6 +97,9 @@ func (l *linter) document(data []byte, contentType string) *yamltree.Node {
 	}
 	doc := newDocument("", text)
 	switch {
+	case doc.kind == talosKind:
+		l.talos = true
+		return nil
 	case doc.kind == unmarkedKind && contentType == "text/cloud-config":
 		doc.kind = configKind
 	case doc.kind == unmarkedKind && (contentType == "" || contentType == "text/plain" || doc.jinja):
@@ -160,10 +163,15 @@ func (l *linter) cloudConfig(doc *document) {
 	if n := doc.tree.Get("network"); n != nil {
 		l.fail("network-in-userdata", n.Line+doc.shift, "cloud-init takes no network-config from user-data", "move it to networkdata")
 	}
-	if err := refuseMetadataHostname(doc); err != nil && strings.EqualFold(l.key, "userdata") {
+	if err := refuseMetadataHostname(doc); err != nil && strings.EqualFold(l.key, "userdata") && !doc.forWindows() {
 		line, _ := located(err)
 		l.warn("jinja-hostname", line, "KubeVirt's NoCloud metadata has no ds.meta_data.hostname", "use ds.meta_data.local_hostname")
 	}
+	if n := doc.tree.Get("ssh_authorized_keys"); !n.Null() {
+		l.keys = &Finding{Rule: "keys-without-account", Key: l.key, Part: l.part, Line: n.Line + doc.shift,
+			Cause: "the list of users leaves out the default user, so these keys open no account", Fix: `add "default" to the list of users`}
+	}
+	l.configs = append(l.configs, doc)
 	for _, s := range doc.spoilers() {
 		l.fail(s.rule, s.line+doc.shift, s.cause, s.fix)
 	}

@@ -30,6 +30,10 @@ func TestYAMLIsRefusedExactlyWherePyYAMLRefusesIt(t *testing.T) {
 		"a: |#why\n  x\n":                           1,
 		"a: 1\nb:\n- &x >2-#why\n    x\n":           3,
 		"a: | #b|#c\n  |#d\ne: '>#'\nf: g|#h\n":     0,
+		`a: "s/\/b\\/c/"` + "\nb: '\\/'\n":          0,
+		"%YAML 1.2\n---\na: 1\n":                    0,
+		"# why\n%YAML 1.3 # why\n---\na: 1\n":       0,
+		"%YAML 2.0\n---\na: 1\n":                    1,
 		"a: 0x_\n":                                  1,
 		"a: 1 # b\tc\n#\td\n":                       0,
 		"é: 'it''s\tx'\nb: !!str \"\\\"\t\\\\'\"\n": 0,
@@ -162,7 +166,7 @@ func TestNoPartMayUndoAnother(t *testing.T) {
 		snippets  []cloudinit.Snippet
 		want      string // "" if it is sound
 	}{
-		{capv, keys, nil, "bootstrap: line 3: this list of users leaves out the default user"},
+		{capv, keys, nil, ""},
 		{capv, keys, snippets("users: [default]"), ""},
 		{capv, additions{SSHKeys: keys.SSHKeys, Users: []cloudinit.User{{Name: "default"}}}, nil, ""},
 		{capv + "user: core\n", keys, nil, ""},

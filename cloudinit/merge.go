@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // mergeKeys are where a cloud-config states its own rule for being merged.

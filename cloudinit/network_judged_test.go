@@ -26,16 +26,17 @@ var (
 	versions = []cloudinit.NetworkVersion{cloudinit.V1, cloudinit.V2}
 )
 
-// flaws are what cloud-init itself loses or adds. docs/cloud-init.md lists them, and each must still be true.
+// flaws are what cloud-init itself loses or adds. Each must still be true. docs/cloud-init.md lists those
+// that the default, v0, has.
 var flaws = []struct{ when, fact string }{
 	{`sles`, `lost .* (route|metric) `},
 	{`old v. network-manager`, `lost .* metric `},
 	{`old v. network-manager`, `added .* dhcp 6`},
-	{`old v2 (rhel|networkd)`, `lost .* metric `},
-	{`old v2 network-manager`, `lost .* route .*:.*/(48|0) `},
-	{`old v2 (rhel|networkd)`, `(lost|added) eth1 route ::/`},
-	{`old v1 rhel|new v2 rhel`, `(lost|added) eth1 metric 0.0.0.0/0`},
-	{`new v2 rhel`, `lost eth1 metric ::/0`},
+	{`old v[02] (rhel|networkd)`, `lost .* metric `},
+	{`old v[02] network-manager`, `lost .* route .*:.*/(48|0) `},
+	{`old v[02] (rhel|networkd)`, `(lost|added) eth1 route ::/`},
+	{`old v1 rhel|new v[02] rhel`, `(lost|added) eth1 metric 0.0.0.0/0`},
+	{`new v[02] rhel`, `lost eth1 metric ::/0`},
 	{`v1 netplan`, `lost dyn0 route `},
 }
 
@@ -52,11 +53,15 @@ func TestCloudInitRendersWhatWasIntended(t *testing.T) {
 	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		runs++
 		for _, config := range configs {
-			for _, version := range versions {
+			renderings := map[string]facts{}
+			for _, version := range append(versions, 0) {
 				data := must(cloudinit.RenderNetwork(config, version))
 				for _, guest := range guests {
-					when := fmt.Sprintf("%s v%d %s", j.Age, version, guest)
-					got, want := rendered(j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: data, Strict: true})), intended(config)
+					when, key := fmt.Sprintf("%s v%d %s", j.Age, version, guest), guest+string(data)
+					if renderings[key] == nil {
+						renderings[key] = rendered(j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: data, Strict: true}))
+					}
+					got, want := renderings[key], intended(config)
 					for how, differences := range map[string][]string{"lost": want.minus(got), "added": got.minus(want)} {
 						for _, fact := range differences {
 							i := slices.IndexFunc(flaws, func(f struct{ when, fact string }) bool {
@@ -94,9 +99,9 @@ func TestCloudInitStacksBondsVLANsAndBridges(t *testing.T) {
 					t.Errorf("v%d on SLES lacks %s", version, want)
 				}
 			}
-			// The docs say that sysconfig ignores v1's spelling of this.
+			// sysconfig ignores v1's spelling of this, so the default is v2.
 			if strings.Contains(files, "lacp_rate=fast") != (version == cloudinit.V2) {
-				t.Errorf("v%d on SLES: the docs are wrong about the LACP rate", version)
+				t.Errorf("v%d on SLES: the LACP rate is not as expected", version)
 			}
 		}
 	})
@@ -113,7 +118,7 @@ func TestNetworkConfigPassesTheSchemas(t *testing.T) {
 		for _, version := range versions {
 			data := must(cloudinit.RenderNetwork(config, version))
 			if folder == "" && version == cloudinit.V1 {
-				// The docs say that this release's schema lacks a DHCP subnet's metric.
+				// This release's schema lacks a DHCP subnet's metric.
 				data = regexp.MustCompile(` +metric: 300\n`).ReplaceAll(data, nil)
 			}
 			j.Ask(t, judge.Request{Action: "schema", Schemas: folder, Data: data})
@@ -136,7 +141,8 @@ func TestOutsideFilesKeepTheirMeaningOrAreRefusedByKey(t *testing.T) {
 			original := must(os.ReadFile(name))
 			config, err := cloudinit.ParseNetwork(original)
 			if err != nil {
-				if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `unsupported key "`) {
+				// Two of cloud-init's samples show every key at once, in a network that could not work.
+				if !strings.Contains(err.Error(), `unsupported key "`) && !strings.Contains(err.Error(), "which a member cannot use") {
 					t.Errorf("%s is refused, but for no key: %v", name, err)
 				}
 				t.Logf("%s is refused: %.60s", filepath.Base(name), err)
@@ -162,7 +168,7 @@ func TestOutsideFilesKeepTheirMeaningOrAreRefusedByKey(t *testing.T) {
 	})
 }
 
-// sameMeaning lets ours gain only the routes and DNS that cloud-init drops from the original.
+// sameMeaning lets ours gain only the routes and DNS that cloud-init drops from the original, and a member's MAC.
 func sameMeaning(t *testing.T, j *judge.Judge, name string, original, ours []byte, guests ...string) {
 	t.Helper()
 	for _, guest := range guests {
@@ -181,7 +187,7 @@ func sameMeaning(t *testing.T, j *judge.Judge, name string, original, ours []byt
 		}
 		for _, fact := range got.minus(want) {
 			words := strings.Fields(fact)
-			if !regexp.MustCompile(`^(dns|search) | (route|metric) `).MatchString(fact) || !strings.Contains(string(original), words[len(words)-1]) {
+			if !regexp.MustCompile(`^(dns|search) | (route|metric) |^(bond|br)\d+ mac `).MatchString(fact) || !strings.Contains(string(original), words[len(words)-1]) {
 				t.Errorf("%s on %s: added %s", name, guest, fact)
 			}
 		}
@@ -191,23 +197,33 @@ func sameMeaning(t *testing.T, j *judge.Judge, name string, original, ours []byt
 	}
 }
 
-// The docs warn of this.
-func TestV2DualStackDefaultMetricsCrashTheNetworkManagerRenderer(t *testing.T) {
+func TestTheDefaultIsRefusedExactlyWhereV2CrashesTheNetworkManagerRenderer(t *testing.T) {
 	j := judge.New.Start(t)
-	config := netconfig.Config{Interfaces: []netconfig.Interface{{
-		Name:      "eth0",
-		Addresses: []netip.Prefix{prefix("192.0.2.10/24"), prefix("2001:db8::10/64")},
-		Routes:    []netconfig.Route{{To: prefix("::/0"), Via: addr("2001:db8::1"), Metric: 5}},
-	}}}
-	for _, version := range versions {
-		a := j.Try(t, judge.Request{Action: "render", Guest: "network-manager", Data: must(cloudinit.RenderNetwork(config, version))})
-		if (a.Error != "") != (version == cloudinit.V2) {
-			t.Errorf("v%d: error %q", version, a.Error)
+	v4, v6 := netconfig.Route{To: prefix("0.0.0.0/0"), Via: addr("192.0.2.1"), Metric: 5}, netconfig.Route{To: prefix("::/0"), Via: addr("2001:db8::1"), Metric: 5}
+	crashes := 0
+	for _, routes := range [][]netconfig.Route{
+		{v4}, {v6}, {v4, v6}, {v6, netconfig.DefaultRoute(v6.Via)}, {v6, {To: prefix("2001:db8:1::/48"), Via: v6.Via}}, {v4, netconfig.DefaultRoute(v6.Via)},
+	} {
+		for _, addresses := range [][]netip.Prefix{{prefix("192.0.2.10/24"), prefix("2001:db8::10/64")}, {prefix("2001:db8::10/64"), prefix("192.0.2.10/24")}} {
+			config := netconfig.Dynamic("eth1", "eth2") // which v1 would lose on netplan
+			config.Interfaces = append(config.Interfaces, netconfig.Interface{Name: "eth0", Addresses: addresses, Routes: routes})
+			crash := j.Try(t, judge.Request{Action: "render", Guest: "network-manager", Data: must(cloudinit.RenderNetwork(config, cloudinit.V2))}).Error != ""
+			_, err := cloudinit.RenderNetwork(config, 0)
+			if (err != nil) != crash {
+				t.Errorf("%v %v: the renderer crashes: %v; got %v", addresses, routes, crash, err)
+			}
+			if crash {
+				crashes++
+				wantError(t, err, "set NetworkVersion to V2 for a guest with netplan, or else to V1")
+			}
 		}
+	}
+	if crashes == 0 {
+		t.Error("cloud-init no longer crashes")
 	}
 }
 
-// The docs list where it is lost.
+// This is why such a gateway gets v2: the other guests need no mark.
 func TestWhichGuestsGetTheOnLinkMark(t *testing.T) {
 	config := netconfig.Static(prefix("192.0.2.10/32"), addr("198.51.100.1"))
 	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {

@@ -1,7 +1,6 @@
 package cloudinit_test
 
 import (
-	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -57,9 +56,6 @@ func TestNetworkIsByteStableAndReadsBack(t *testing.T) {
 			t.Errorf("v%d: %s", version, diff)
 		}
 	}
-	if !bytes.Equal(must(cloudinit.RenderNetwork(config, 0)), fixture("network-v1.golden")) {
-		t.Error("v1 is not the default")
-	}
 
 	// A bridge's ports are in a map, which has no order of its own.
 	bridge := &netconfig.Bridge{PathCost: map[string]uint32{}}
@@ -95,6 +91,12 @@ func TestWhatAVersionCannotExpressIsAnError(t *testing.T) {
 		"Routes[1].OnLink": {netconfig.Interface{DHCP4: dhcp, Routes: []netconfig.Route{{To: prefix("10.0.0.0/8")}, {To: prefix("0.0.0.0/0"), Via: addr("192.0.2.1"), OnLink: true}}}, cloudinit.V1},
 		"Routes[0]":        {netconfig.Interface{AcceptRA: ptr(true), Routes: []netconfig.Route{{To: prefix("2001:db8::/32"), Via: addr("fe80::1")}}}, cloudinit.V1},
 		"DNS":              {netconfig.Interface{AcceptRA: ptr(true), DNS: netconfig.DNS{Search: []string{"example.com"}}}, cloudinit.V1},
+		"WakeOnLAN":        {netconfig.Interface{WakeOnLAN: true}, cloudinit.V1},
+		"LinkLocal":        {netconfig.Interface{LinkLocal: &netconfig.LinkLocal{IPv4: true}}, cloudinit.V1},
+		"DHCP4.Identifier": {netconfig.Interface{DHCP4: netconfig.DHCP{Enabled: true, Identifier: "mac", UseDomains: "route"}}, cloudinit.V1},
+		"Routes[0].Table":  {netconfig.Interface{DHCP4: dhcp, Routes: []netconfig.Route{{To: prefix("10.0.0.0/8"), Table: 7, From: addr("10.0.0.2"), MTU: 1400, MSS: 1300}}}, cloudinit.V1},
+		"Rules":            {netconfig.Interface{Rules: []netconfig.RoutingRule{{From: prefix("10.0.0.0/8"), To: prefix("10.0.0.1/32"), Mark: 1, Table: 7, Priority: 9}}}, cloudinit.V1},
+		"Section":          {netconfig.Interface{Section: "tunnels", Netplan: "mode: sit\n"}, cloudinit.V1},
 		"Bridge.MaxWait":   {netconfig.Interface{Bridge: &netconfig.Bridge{MaxWait: ptr(uint32(0))}}, cloudinit.V2},
 	} {
 		t.Run(field, func(t *testing.T) {
@@ -173,7 +175,7 @@ func TestBadNetworkFilesGetAnErrorWithTheLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "line 1: the network-config is empty",
 		"hello":                                `line 1: want "key: value"`,
-		"ethernets: {}":                        `line 1: "version" is missing`,
+		"config: []":                           `line 1: "version" is missing`,
 		"\nversion: 3":                         "line 2: there is no network-config version",
 		"version: 2":                           "line 1: the network-config has no interfaces",
 		"network: {config: disabled}":          "turns networking off",
@@ -195,10 +197,15 @@ func TestBadNetworkFilesGetAnErrorWithTheLine(t *testing.T) {
 		v2 + "    match:\n      macaddress:\n    set-name: eth0":                       `line 5: "macaddress" is empty`,
 		v2 + "    set-name: lan":                                                       `line 4: "set-name" needs a "match"`,
 		v2 + "    routes: [{to: default}]":                                             "line 4: \"default\" needs a gateway",
-		v2 + "    addresses: [192.0.2.10/24]\n    gateway4: 192.0.3.1":                 "line 5: Interfaces[0].Routes[0].Via: 192.0.3.1 is in none",
+		v2 + "    addresses: [192.0.2.10/24]\n    gateway4: 192.0.2.10":                "line 5: Interfaces[0].Routes[0].Via: 192.0.2.10 is the interface's own",
+		v2 + "    link-local: [ipv5]":                                                  `line 4: "link-local" takes only`,
+		v2 + "    dhcp4: true\n    dhcp-identifier: id":                                "line 5: Interfaces[0].DHCP4.Identifier",
+		v2 + "    routing-policy:\n    - {table: 7}":                                   "line 5: Interfaces[0].Rules[0]: needs From or To",
+		v2 + "bridges:\n  br0: {parameters: {max-age: 1500ms}}":                        `line 5: "1500ms" is not a time in steps of 1s`,
+		v2 + "tunnels:\n  t: {remot: 192.0.2.1}":                                       `line 5: unsupported key "remot"`,
 		v1 + "  mac_address: nonsense":                                                 "line 5: Interfaces[0].MAC",
 		v1 + "  subnets: dhcp":                                                         "line 5: want a list",
-		v1 + "  subnets: [{type: ipv6_slaac}]":                                         `line 5: unsupported subnet type "ipv6_slaac"`,
+		v1 + "  subnets: [{type: ipv6_guess}]":                                         `line 5: unsupported subnet type "ipv6_guess"`,
 		v1 + "  subnets: [{type: static}]":                                             `line 5: "address" is missing`,
 		v1 + "  subnets: [{type: static, address: 192.0.2.10, netmask: 255.0.255.0}]":  "line 5: \"255.0.255.0\" is not a prefix length or netmask",
 		v1 + "  subnets: [{type: static, address: 192.0.2.10/24, netmask: 255.0.0.0}]": "line 5: the netmask contradicts",

@@ -8,21 +8,25 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/internal/limit"
 	"github.com/providerkit/providerkit/internal/textfile"
-	"github.com/providerkit/providerkit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
 // ParseNetwork reads a network-config file of either version, with or without a "network:" wrapper, and
-// validates it. Its error joins a [*ParseError] for each fault, up to 100. A key that a
-// [netconfig.Config] cannot hold is a fault that names the key and matches [errors.ErrUnsupported].
+// validates it. Its error joins a [*ParseError] for each fault, up to 100. A key that is misspelt, or
+// that a [netconfig.Config] cannot hold, is a fault that names the key and matches [errors.ErrUnsupported].
 func ParseNetwork(data []byte) (netconfig.Config, error) {
 	root, err := networkRoot(data, yamltree.ParseLoosely)
 	if err != nil {
 		return netconfig.Config{}, err
 	}
-	return readNetwork(root)
+	r, err := readNetwork(root)
+	if err != nil {
+		return netconfig.Config{}, err
+	}
+	return r.Canonical(), nil
 }
 
 // networkRoot returns the file's top-level value, which is not null.
@@ -40,8 +44,8 @@ func networkRoot(data []byte, parse func([]byte) (*yamltree.Node, *yamltree.Erro
 	return root, nil
 }
 
-func readNetwork(root *yamltree.Node) (netconfig.Config, error) {
-	r := reader{lines: map[string]int{}}
+func readNetwork(root *yamltree.Node) (*reader, error) {
+	r := &reader{lines: map[string]int{}}
 	top := r.object(root)
 	if inner := top.get("network"); inner != nil {
 		top.done()
@@ -51,6 +55,8 @@ func readNetwork(root *yamltree.Node) (netconfig.Config, error) {
 	case len(r.faults) > 0:
 	case disabled(top.node):
 		r.fault(top.node, unsupported(`"config: disabled" turns networking off, and describes no network`))
+	case version == nil && slices.ContainsFunc(sectionsV2, func(key string) bool { return top.node.Get(key) != nil }):
+		r.v2(top) // netplan does without one
 	case version == nil:
 		r.failf(top.node, `"version" is missing; want 1 or 2`)
 	case version.Text == "1":
@@ -63,15 +69,12 @@ func readNetwork(root *yamltree.Node) (netconfig.Config, error) {
 	if len(r.faults) == 0 {
 		r.validate(top.node)
 	}
-	if len(r.faults) == 0 {
-		return r.Canonical(), nil
-	}
 	slices.SortStableFunc(r.faults, func(a, b *ParseError) int { return cmp.Compare(a.Line, b.Line) })
 	faults := make([]error, len(r.faults))
 	for i, f := range r.faults {
 		faults[i] = f
 	}
-	return netconfig.Config{}, errors.Join(faults...)
+	return r, errors.Join(faults...)
 }
 
 func disabled(network *yamltree.Node) bool {
@@ -133,7 +136,7 @@ func (r *reader) addRoute(i int, route netconfig.Route, at *yamltree.Node) {
 }
 
 func (r *reader) validate(top *yamltree.Node) {
-	if len(r.Interfaces) == 0 {
+	if !describesNetwork(r.Config) {
 		r.failf(top, "the network-config has no interfaces")
 	}
 	for _, err := range leaves(r.Validate()) {

@@ -3,7 +3,7 @@ package cloudinit
 import (
 	"slices"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // An object is a map being read. It remembers which keys were asked for, so that none is dropped unseen.

@@ -2,12 +2,11 @@ package cloudinit
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -29,9 +28,7 @@ func (r *reader) v1(top *object) {
 		}
 	}
 	top.done()
-	for _, o := range routes {
-		r.looseRoute(o)
-	}
+	r.looseRoutes(routes)
 	r.nameservers(nameservers)
 	for i := range r.Interfaces {
 		dns := &r.Interfaces[i].DNS
@@ -74,8 +71,11 @@ func (r *reader) bond(members *yamltree.Node, params *object, v NetworkVersion) 
 		}
 		if n := params.get(spellings...); o.text != nil {
 			*o.text(b) = r.text(n)
+			if code, err := strconv.ParseUint(*o.text(b), 10, 8); err == nil && int(code) < len(o.codes) {
+				*o.text(b) = o.codes[code]
+			}
 		} else {
-			*o.number(b) = r.number(n)
+			*o.number(b) = r.duration(n, o.unit)
 		}
 	}
 	r.note("Bond", cmp.Or(params.node.Get(v.key("bond-mode", "mode")), members))
@@ -91,7 +91,7 @@ func (r *reader) bridge(members *yamltree.Node, params *object, v NetworkVersion
 	for _, o := range bridgeOptions {
 		if key := v.key(o.v1, o.v2); key != "" {
 			if n := params.get(key); n != nil {
-				value := r.number(n)
+				value := r.duration(n, o.unit)
 				*o.number(b) = &value
 			}
 		}
@@ -121,7 +121,11 @@ func (r *reader) subnet(o *object, nic *netconfig.Interface) {
 	switch kind := o.need("type"); r.text(kind) {
 	case "dhcp", "dhcp4":
 		nic.DHCP4 = netconfig.DHCP{Enabled: true, Metric: r.leaseMetric(o.get("metric"))}
-	case "dhcp6":
+	case "ipv6_slaac", "ipv6_dhcpv6-stateless": // the router's advertisement says whether to ask a server for DNS
+		accept := true
+		nic.AcceptRA = &accept
+	case "manual":
+	case "dhcp6", "ipv6_dhcpv6-stateful":
 		nic.DHCP6 = netconfig.DHCP{Enabled: true, Metric: r.leaseMetric(o.get("metric"))}
 	case "static", "static6":
 		metric = r.number(o.get("metric"))
@@ -165,30 +169,38 @@ func (r *reader) routeV1(o *object) netconfig.Route {
 	return route
 }
 
-// looseRoute gives a top-level route to its interface, because most renderers ignore it where it stands.
-func (r *reader) looseRoute(o *object) {
-	route := r.routeV1(o)
-	if !route.To.IsValid() {
-		return
-	}
-	var reach, sameFamily []int
+// looseRoutes gives top-level routes to their interfaces, because most renderers ignore them where they stand.
+func (r *reader) looseRoutes(entries []*object) {
+	var all subnets
+	var ipv4, ipv6 []int // the interfaces that have the family
 	for i, nic := range r.Interfaces {
-		if slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Contains(route.Via) }) {
-			reach = append(reach, i)
-			break
+		has4, has6 := nic.DHCP4.Enabled, nic.DHCP6.Enabled || acceptsRA(nic)
+		for _, p := range nic.Addresses {
+			all.add(p, i)
+			has4, has6 = has4 || p.Addr().Is4(), has6 || p.Addr().Is6()
 		}
-		if sourceOf(nic, route) >= 0 || route.To.Addr().Is4() && nic.DHCP4.Enabled || route.To.Addr().Is6() && nic.DHCP6.Enabled {
-			sameFamily = append(sameFamily, i)
+		if has4 {
+			ipv4 = append(ipv4, i)
+		}
+		if has6 {
+			ipv6 = append(ipv6, i)
 		}
 	}
-	if reach == nil {
-		reach = sameFamily
+	for _, o := range entries {
+		route, sameFamily := r.routeV1(o), ipv4
+		if route.To.Addr().Is6() {
+			sameFamily = ipv6
+		}
+		switch i := all.holding(route.Via); {
+		case !route.To.IsValid():
+		case i >= 0:
+			r.addRoute(i, route, o.node)
+		case len(sameFamily) == 1:
+			r.addRoute(sameFamily[0], route, o.node)
+		default:
+			r.failf(o.node, "cannot tell which interface the route to %s leaves by; move it under a subnet's \"routes\"", route.To)
+		}
 	}
-	if len(reach) != 1 {
-		r.failf(o.node, "cannot tell which interface the route to %s leaves by; move it under a subnet's \"routes\"", route.To)
-		return
-	}
-	r.addRoute(reach[0], route, o.node)
 }
 
 func addDNS(to *netconfig.DNS, more netconfig.DNS) {
@@ -244,7 +256,7 @@ func (r *reader) shareDNS(dns netconfig.DNS, at *yamltree.Node) {
 	}
 	if takers == nil {
 		i := slices.IndexFunc(r.Interfaces, func(nic netconfig.Interface) bool {
-			return len(nic.Addresses) > 0 || nic.DHCP4.Enabled || nic.DHCP6.Enabled
+			return len(nic.Addresses) > 0 || usesDHCP(nic) || acceptsRA(nic)
 		})
 		if i < 0 {
 			r.failf(at, "no interface has an address from which to reach these name servers")

@@ -1,13 +1,16 @@
 package cloudinit
 
 import (
+	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -74,6 +77,17 @@ func (r *reader) number(n *yamltree.Node) uint32 {
 	return scalar(r, n, "a whole number without leading zeros", func(s string) (uint32, bool) {
 		v, err := strconv.ParseUint(s, 10, 32)
 		return uint32(v), err == nil && (s == "0" || s[0] != '0') // YAML 1.1 would read octal
+	})
+}
+
+// duration reads a number of units, or a time such as 100ms. Without a unit it reads a number.
+func (r *reader) duration(n *yamltree.Node, unit time.Duration) uint32 {
+	if n == nil || unit == 0 || strings.Trim(n.Text, "0123456789") == "" {
+		return r.number(n)
+	}
+	return scalar(r, n, fmt.Sprintf("a time in steps of %v", unit), func(s string) (uint32, bool) {
+		d, err := time.ParseDuration(strings.NewReplacer("min", "m", "sec", "s", " ", "").Replace(s))
+		return uint32(d / unit), err == nil && d >= 0 && d%unit == 0 && d/unit <= math.MaxUint32
 	})
 }
 
@@ -153,6 +167,15 @@ func (r *reader) prefix(n, mask *yamltree.Node) netip.Prefix {
 		r.failf(n, "%s has no prefix length or netmask, and cloud-init would guess one", ip)
 	}
 	return netip.Prefix{}
+}
+
+// destination reads a subnet, or one host's address.
+func (r *reader) destination(n *yamltree.Node) netip.Prefix {
+	if n == nil || strings.Contains(n.Text, "/") {
+		return r.prefix(n, nil)
+	}
+	ip := r.addr(n)
+	return netip.PrefixFrom(ip, ip.BitLen())
 }
 
 func maskBits(s string, ip netip.Addr) (int, bool) {

@@ -5,42 +5,14 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
-func gapsInV1(nic netconfig.Interface) []gap {
-	var gaps []gap
-	check := func(used bool, field, what string) {
-		if used {
-			gaps = append(gaps, gap{field, what})
-		}
-	}
-	check(nic.Match.Name != "", "Match.Name", "a match by name pattern")
-	check(nic.Match.Driver != "", "Match.Driver", "a match by driver")
-	check(nic.Match == netconfig.Match{KeepName: true}, "Match.KeepName", "a match without set-name")
-	check(nic.Optional, "Optional", "optional")
-	check(nic.DHCP4.IgnoreDNS || nic.DHCP4.IgnoreRoutes, "DHCP4", "use-dns or use-routes in dhcp4-overrides")
-	check(nic.DHCP6.IgnoreDNS || nic.DHCP6.IgnoreRoutes, "DHCP6", "use-dns or use-routes in dhcp6-overrides")
-	for i, r := range nic.Routes {
-		if r.OnLink && (!plainDefault(r) || sourceOf(nic, r) < 0) {
-			gaps = append(gaps, gap{fmt.Sprintf("Routes[%d].OnLink", i), "on-link, except on a static address's default route without a metric,"})
-		}
-		if nic.AcceptRA != nil && *nic.AcceptRA && r.To.Addr().Is6() && !nic.DHCP6.Enabled && sourceOf(nic, r) < 0 {
-			gaps = append(gaps, gap{fmt.Sprintf("Routes[%d]", i), "a route from an autoconfigured address"})
-		}
-	}
-	addressed := len(nic.Addresses) > 0 || nic.DHCP4.Enabled || nic.DHCP6.Enabled
-	check(nic.AcceptRA != nil && *nic.AcceptRA && !addressed && hasDNS(nic.DNS), "DNS", "nameservers with only an autoconfigured address")
-	return gaps
-}
-
-func hasDNS(dns netconfig.DNS) bool { return len(dns.Servers)+len(dns.Search) > 0 }
-
-func renderV1(nics []netconfig.Interface) *yamltree.Node {
+func renderV1(c netconfig.Config) (*yamltree.Node, error) {
 	config := yamltree.NewList()
 	var all netconfig.DNS
-	for _, nic := range nics {
+	for _, nic := range c.Interfaces {
 		config.Items = append(config.Items, interfaceV1(nic))
 		all.Servers = append(all.Servers, nic.DNS.Servers...)
 		all.Search = append(all.Search, nic.DNS.Search...)
@@ -52,7 +24,7 @@ func renderV1(nics []netconfig.Interface) *yamltree.Node {
 			Set("address", stringers(unique(all.Servers))).
 			SetFilled("search", yamltree.Strings(unique(all.Search))))
 	}
-	return yamltree.NewMap().Set("version", yamltree.Int(1)).Set("config", config)
+	return yamltree.NewMap().Set("version", yamltree.Int(1)).Set("config", config), nil
 }
 
 // unique returns the first of each value, in order.
@@ -120,9 +92,9 @@ func subnetsV1(nic netconfig.Interface) *yamltree.Node {
 		static = append(static, yamltree.NewMap().Set("type", yamltree.Word(kind)).Set("address", yamltree.String(p.String())))
 	}
 
-	routes := map[*yamltree.Node][]*yamltree.Node{}
+	routes, sources := map[*yamltree.Node][]*yamltree.Node{}, sourcesOf(nic)
 	for _, r := range nic.Routes {
-		switch i := sourceOf(nic, r); {
+		switch i := sources.of(r); {
 		case i >= 0 && plainDefault(r):
 			static[i].Set("gateway", via(r))
 		case i >= 0:
@@ -134,25 +106,29 @@ func subnetsV1(nic netconfig.Interface) *yamltree.Node {
 		}
 	}
 
-	var subnets []*yamltree.Node
+	var all []*yamltree.Node
 	if nic.DHCP4.Enabled {
-		subnets = append(subnets, dhcp4)
+		all = append(all, dhcp4)
 	}
 	if nic.DHCP6.Enabled {
-		subnets = append(subnets, dhcp6)
+		all = append(all, dhcp6)
 	}
 	withDNS := 0
 	if len(static) > 0 {
-		withDNS = len(subnets)
+		withDNS = len(all)
 	}
-	subnets = append(subnets, static...)
-	for i, s := range subnets {
+	all = append(all, static...)
+	// Without a subnet, only netplan guests would bring the interface up.
+	if len(all) == 0 && acceptsRA(nic) {
+		all = append(all, yamltree.NewMap().Set("type", yamltree.Word("ipv6_slaac")))
+	}
+	for i, s := range all {
 		if i == withDNS {
 			s.SetFilled("dns_nameservers", stringers(nic.DNS.Servers)).SetFilled("dns_search", yamltree.Strings(nic.DNS.Search))
 		}
 		s.SetFilled("routes", yamltree.NewList(routes[s]...))
 	}
-	return yamltree.NewList(subnets...)
+	return yamltree.NewList(all...)
 }
 
 func routeV1(r netconfig.Route) *yamltree.Node {

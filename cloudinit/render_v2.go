@@ -1,39 +1,34 @@
 package cloudinit
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
-func gapsInV2(nic netconfig.Interface) []gap {
-	var gaps []gap
-	if nic.Bridge != nil && nic.Bridge.MaxWait != nil {
-		gaps = append(gaps, gap{"Bridge.MaxWait", "bridge_maxwait"})
+func renderV2(c netconfig.Config) (*yamltree.Node, error) {
+	sections := map[string]*yamltree.Node{}
+	for _, name := range sectionsV2 {
+		sections[name] = yamltree.NewMap()
 	}
-	// netplan refuses the whole file otherwise.
-	if a, b := nic.DHCP4, nic.DHCP6; a.Enabled && b.Enabled && (a.IgnoreDNS != b.IgnoreDNS || a.IgnoreRoutes != b.IgnoreRoutes) {
-		gaps = append(gaps, gap{"DHCP6", "use-dns or use-routes that differ between the families"})
-	}
-	return gaps
-}
-
-func renderV2(nics []netconfig.Interface) *yamltree.Node {
-	ethernets, bonds, vlans, bridges := yamltree.NewMap(), yamltree.NewMap(), yamltree.NewMap(), yamltree.NewMap()
-	for _, nic := range nics {
-		n, section := yamltree.NewMap(), ethernets
+	for _, nic := range c.Interfaces {
+		n, section := yamltree.NewMap(), "ethernets"
 		switch {
 		case nic.Bond != nil:
-			section = bonds
+			section = "bonds"
 			n.Set("interfaces", yamltree.Strings(nic.Bond.Members)).SetFilled("parameters", bondParams(nic.Bond, V2))
 		case nic.VLAN != nil:
-			section = vlans
+			section = "vlans"
 			n.Set("id", yamltree.Int(nic.VLAN.ID)).Set("link", yamltree.String(nic.VLAN.Link))
 		case nic.Bridge != nil:
-			section = bridges
+			section = "bridges"
 			n.Set("interfaces", yamltree.Strings(nic.Bridge.Members)).SetFilled("parameters", bridgeV2(nic.Bridge))
+		case nic.Section != "":
+			section = nic.Section
 		default:
 			match := yamltree.NewMap().
 				SetFilled("macaddress", yamltree.String(nic.MAC)).
@@ -42,12 +37,59 @@ func renderV2(nics []netconfig.Interface) *yamltree.Node {
 			// The ID equals set-name, because some renderers go by the one and some by the other.
 			n.SetFilled("match", match).SetIf(len(match.Fields) > 0 && !nic.Match.KeepName, "set-name", yamltree.String(nic.Name))
 		}
-		n.SetIf(section != ethernets && nic.MAC != "", "macaddress", yamltree.String(nic.MAC))
+		n.SetIf(section != "ethernets" && nic.MAC != "", "macaddress", yamltree.String(nic.MAC))
 		settingsV2(n, nic)
-		section.SetNamed(nic.Name, n)
+		if err := addNetplan(n, nic.Netplan); err != nil {
+			return nil, &netconfig.FieldError{Path: fmt.Sprintf("Interfaces[%q].Netplan", nic.Name), Reason: err.Error()}
+		}
+		sections[section].SetNamed(nic.Name, n)
 	}
-	return yamltree.NewMap().Set("version", yamltree.Int(2)).
-		SetFilled("ethernets", ethernets).SetFilled("bonds", bonds).SetFilled("vlans", vlans).SetFilled("bridges", bridges)
+	top := emptyV2()
+	for _, name := range sectionsV2 {
+		top.SetFilled(name, sections[name])
+	}
+	if err := addNetplan(top, c.Netplan); err != nil {
+		return nil, &netconfig.FieldError{Path: "Netplan", Reason: err.Error()}
+	}
+	return top, nil
+}
+
+var sectionsV2 = []string{"ethernets", "bonds", "vlans", "bridges", "dummy-devices", "virtual-ethernets", "tunnels", "vrfs"}
+
+func emptyV2() *yamltree.Node { return yamltree.NewMap().Set("version", yamltree.Int(2)) }
+
+// addNetplan adds the settings in text to the map n.
+func addNetplan(n *yamltree.Node, text string) error {
+	if text == "" {
+		return nil
+	}
+	more, err := yamltree.Parse([]byte(text))
+	switch {
+	case err != nil:
+		return err
+	case more == nil:
+		return nil
+	case more.Kind != yamltree.Map:
+		return errors.New(`want "key: value" lines`)
+	}
+	return addFields(n, more)
+}
+
+func addFields(n, more *yamltree.Node) error {
+	have := byKey(n)
+	for _, f := range more.Fields {
+		switch old := have[f.Key.Text]; {
+		case old == nil:
+			n.Fields, have[f.Key.Text] = append(n.Fields, f), f.Value
+		case old.Kind != yamltree.Map || f.Value.Kind != yamltree.Map:
+			return fmt.Errorf("%.60q is set twice", f.Key.Text)
+		default:
+			if err := addFields(old, f.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func bridgeV2(b *netconfig.Bridge) *yamltree.Node {
@@ -66,25 +108,56 @@ func bridgeV2(b *netconfig.Bridge) *yamltree.Node {
 }
 
 func settingsV2(n *yamltree.Node, nic netconfig.Interface) {
-	n.SetIf(nic.MTU != 0, "mtu", yamltree.Int(nic.MTU)).SetIf(nic.Optional, "optional", yamltree.Bool(true))
+	n.SetIf(nic.MTU != 0, "mtu", yamltree.Int(nic.MTU)).SetIf(nic.Optional, "optional", yamltree.Bool(true)).
+		SetIf(nic.WakeOnLAN, "wakeonlan", yamltree.Bool(true))
 	dhcp := func(key string, d netconfig.DHCP) {
 		n.SetIf(d.Enabled, key, yamltree.Bool(true)).SetFilled(key+"-overrides", yamltree.NewMap().
 			SetIf(d.Metric != 0, "route-metric", yamltree.Int(d.Metric)).
 			SetIf(d.IgnoreDNS, "use-dns", yamltree.Bool(false)).
-			SetIf(d.IgnoreRoutes, "use-routes", yamltree.Bool(false)))
+			SetIf(d.IgnoreRoutes, "use-routes", yamltree.Bool(false)).
+			SetFilled("use-domains", yamltree.Word(d.UseDomains)))
 	}
 	dhcp("dhcp4", nic.DHCP4)
 	dhcp("dhcp6", nic.DHCP6)
+	n.SetFilled("dhcp-identifier", yamltree.Word(nic.DHCP4.Identifier))
+	if l := nic.LinkLocal; l != nil {
+		families := yamltree.NewList()
+		if l.IPv4 {
+			families.Items = append(families.Items, yamltree.Word("ipv4"))
+		}
+		if l.IPv6 {
+			families.Items = append(families.Items, yamltree.Word("ipv6"))
+		}
+		n.Set("link-local", families)
+	}
 	if nic.AcceptRA != nil {
 		n.Set("accept-ra", yamltree.Bool(*nic.AcceptRA))
 	}
 	n.SetFilled("addresses", stringers(nic.Addresses))
 
+	routesV2(n, nic)
+	rules := yamltree.NewList()
+	for _, r := range nic.Rules {
+		rules.Items = append(rules.Items, yamltree.NewMap().
+			SetIf(r.From.IsValid(), "from", yamltree.String(r.From.String())).
+			SetIf(r.To.IsValid(), "to", yamltree.String(r.To.String())).
+			SetIf(r.Mark != 0, "mark", yamltree.Int(r.Mark)).
+			SetIf(r.Table != 0, "table", yamltree.Int(r.Table)).
+			SetIf(r.Priority != 0, "priority", yamltree.Int(r.Priority)))
+	}
+	n.SetFilled("routing-policy", rules).SetFilled("nameservers", yamltree.NewMap().
+		SetFilled("addresses", stringers(nic.DNS.Servers)).
+		SetFilled("search", yamltree.Strings(nic.DNS.Search)))
+}
+
+func routesV2(n *yamltree.Node, nic netconfig.Interface) {
 	var routes, defaults []*yamltree.Node
+	sources := sourcesOf(nic)
 	for _, r := range nic.Routes {
-		// Old cloud-init crashes on "to: default", and makes ::/0 into ::/64. Only gateway6 suits old and new.
-		if r.To.Addr().Is6() && plainDefault(r) && !r.OnLink && sourceOf(nic, r) >= 0 {
-			n.Set("gateway6", via(r))
+		// The gateway keys are deprecated, but alone suit every reader: old cloud-init crashes on "to: default"
+		// and makes ::/0 into ::/64, and Talos on vSphere reads no routes.
+		if plainDefault(r) && !r.OnLink && sources.of(r) >= 0 {
+			n.SetIf(r.Via.Is4(), "gateway4", via(r)).SetIf(r.Via.Is6(), "gateway6", via(r))
 			continue
 		}
 		// The NetworkManager renderer can crash if a family's first route is a default with a metric.
@@ -96,9 +169,11 @@ func settingsV2(n *yamltree.Node, nic netconfig.Interface) {
 			Set("to", yamltree.String(r.To.String())).
 			Set("via", via(r)).
 			SetIf(r.Metric != 0, "metric", yamltree.Int(r.Metric)).
-			SetIf(r.OnLink, "on-link", yamltree.Bool(true)))
+			SetIf(r.OnLink, "on-link", yamltree.Bool(true)).
+			SetIf(r.Table != 0, "table", yamltree.Int(r.Table)).
+			SetIf(r.From.IsValid(), "from", yamltree.String(r.From.String())).
+			SetIf(r.MTU != 0, "mtu", yamltree.Int(r.MTU)).
+			SetIf(r.MSS != 0, "advertised-mss", yamltree.Int(r.MSS)))
 	}
-	n.SetFilled("routes", yamltree.NewList(append(routes, defaults...)...)).SetFilled("nameservers", yamltree.NewMap().
-		SetFilled("addresses", stringers(nic.DNS.Servers)).
-		SetFilled("search", yamltree.Strings(nic.DNS.Search)))
+	n.SetFilled("routes", yamltree.NewList(append(routes, defaults...)...))
 }

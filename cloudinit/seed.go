@@ -4,19 +4,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // seedDocument returns a part to go above all others, or nil if none is needed. cloud-init keeps the first
 // value that it meets, null included, so this gives its shape to a key that one part leaves empty and another sets.
 func seedDocument(docs []*document, merged *yamltree.Node) (*document, error) {
-	seed := yamltree.NewMap()
+	seed, keys := yamltree.NewMap(), keyIndex{}
 	for _, doc := range docs {
 		if doc.opaque != nil {
-			doc.sow(seed, doc.unseenLists(merged), merged)
+			doc.sow(keys, seed, doc.unseenLists(merged), merged)
 		} else if doc.tree != nil {
-			doc.sow(seed, doc.tree, merged)
+			doc.sow(keys, seed, doc.tree, merged)
 		}
 	}
 	if len(seed.Fields) == 0 {
@@ -46,11 +46,11 @@ func (d *document) unseenLists(merged *yamltree.Node) *yamltree.Node {
 }
 
 // sow adds to seed the keys that may be null in tree, which is part of d, and are set in merged.
-func (d *document) sow(seed, tree, merged *yamltree.Node) {
+func (d *document) sow(keys keyIndex, seed, tree, merged *yamltree.Node) {
 	if len(tree.Fields) == 0 {
 		return
 	}
-	values, shapes := byKey(merged), byKey(seed)
+	values, shapes := keys.of(merged), keys.of(seed)
 	for _, f := range tree.Fields {
 		value, sown, empty := values[f.Key.Text], shapes[f.Key.Text], d.mayBeNull(f.Value)
 		if !empty && f.Value.Kind != yamltree.Map || value.Null() || value == f.Value {
@@ -63,9 +63,19 @@ func (d *document) sow(seed, tree, merged *yamltree.Node) {
 		if value.Kind == yamltree.Scalar {
 			shape = value
 		}
-		if d.sow(shape, f.Value, value); sown == nil && (empty || len(shape.Fields) > 0) {
+		if d.sow(keys, shape, f.Value, value); sown == nil && (empty || len(shape.Fields) > 0) {
 			seed.Fields = append(seed.Fields, yamltree.Field{Key: f.Key, Value: shape})
 			shapes[f.Key.Text] = shape
 		}
 	}
+}
+
+// A keyIndex saves indexing a map again for each document.
+type keyIndex map[*yamltree.Node]map[string]*yamltree.Node
+
+func (k keyIndex) of(n *yamltree.Node) map[string]*yamltree.Node {
+	if k[n] == nil {
+		k[n] = byKey(n)
+	}
+	return k[n]
 }

@@ -2,19 +2,19 @@ package cloudinit
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // single returns one cloud-config that means what docs mean together. It edits the payload's text where it
 // can, which keeps any jinja, and otherwise writes the whole anew, which keeps only jinja that fills in values.
-func single(docs []*document) ([]byte, error) {
+func single(docs []*document, windows bool) ([]byte, error) {
 	s := singleWriter{tags: map[string]tag{}, bracketed: map[*yamltree.Node]bool{}, added: map[string]bool{}}
 	for i, doc := range docs {
-		if err := doc.asCloudConfig(i); err != nil {
+		if err := doc.asCloudConfig(i, windows); err != nil {
 			return nil, err
 		}
 		if err := s.learn(doc); err != nil {
@@ -24,6 +24,11 @@ func single(docs []*document) ([]byte, error) {
 	merged, err := merge(docs)
 	if err != nil {
 		return nil, err
+	}
+	for _, doc := range docs {
+		if err := s.guard(doc); err != nil {
+			return nil, err
+		}
 	}
 
 	if i := slices.IndexFunc(docs, func(d *document) bool { return d.payload && d.tree != nil && d.text != "" }); i >= 0 {
@@ -48,17 +53,22 @@ func single(docs []*document) ([]byte, error) {
 }
 
 // asCloudConfig makes a script into a file and the command that runs it, and refuses what has no such form.
-func (d *document) asCloudConfig(position int) error {
+func (d *document) asCloudConfig(position int, windows bool) error {
 	switch {
 	case d.opaque != nil:
 		return unsupported("a single document needs YAML that can be read before jinja is rendered: %v", d.opaque)
 	case d.kind == configKind:
 		return nil
-	case d.kind != scriptKind || d.jinja:
-		return unsupported("%s is neither a cloud-config nor a plain script, so it cannot go into a single document", d.name)
 	}
 	path := fmt.Sprintf("/var/lib/providerkit/scripts/%04d", position)
-	tree, err := Additions{Files: []File{{Path: path, Content: []byte(d.text), Mode: 0o700}}, Commands: []Command{{path}}}.cloudConfig()
+	run, ok := Command{path}, d.kind == scriptKind
+	if windows {
+		path, run, ok = windowsScript(d.text, position)
+	}
+	if !ok || d.jinja {
+		return unsupported("%s is neither a cloud-config nor a plain script for this guest, so it cannot go into a single document", d.name)
+	}
+	tree, err := Additions{Files: []File{{Path: path, Content: []byte(d.text), Mode: 0o700}}, Commands: []Command{run}}.cloudConfig(windows)
 	d.kind, d.tree, d.text = configKind, tree, ""
 	return err
 }
@@ -72,9 +82,11 @@ func (t tag) refuse() error {
 	return t.doc.fault(t.Line, unsupported("this jinja could change meaning in a single document; use multipart, or put it in the payload clear of the keys that are added to"))
 }
 
+var indentFilter = regexp.MustCompile(`\|\s*indent`)
+
 // movable reports whether the tag gives the same wherever it stands. Unquoted in brackets, one may give several values.
 func (t tag) movable(bareInBrackets bool) bool {
-	return t.Kind == jinja.Expression && !t.Trims() && !strings.Contains(t.Source, "indent") && (!bareInBrackets || t.Variable() != "")
+	return t.Kind == jinja.Expression && !t.Trims() && !indentFilter.MatchString(t.Source) && (!bareInBrackets || t.Variable() != "")
 }
 
 // A singleWriter writes values with their jinja tags put back.
@@ -112,6 +124,40 @@ func (s *singleWriter) learn(doc *document) error {
 	return nil
 }
 
+// guard rewrites the tags of a snippet so that none can fail or break the YAML, which would cost the whole document.
+func (s *singleWriter) guard(doc *document) (err error) {
+	if doc.payload || !doc.jinja || doc.tree == nil {
+		return nil
+	}
+	rewrite := func(n *yamltree.Node) {
+		// A value that is one bare tag may be a list or a number.
+		whole := n.Style == yamltree.Plain && n.Tag == "" && jinja.Tokens.FindString(n.Text) == n.Text
+		n.Text = jinja.Tokens.ReplaceAllStringFunc(n.Text, func(token string) string {
+			t, known := s.tags[token]
+			if !known {
+				return token
+			}
+			safe, ok := t.Guarded(whole)
+			if !ok && err == nil {
+				err = doc.fault(n.Line, unsupported("if this jinja failed, a single document would lose the bootstrap too; keep to variables and simple filters, or use multipart"))
+			}
+			if !whole {
+				n.Style = yamltree.DoubleQuoted
+			}
+			delete(s.bracketed, n)
+			s.tags[safe.Token()] = tag{safe, doc}
+			return safe.Token()
+		})
+	}
+	doc.tree.Walk("", func(_ string, n *yamltree.Node) {
+		rewrite(n)
+		for _, f := range n.Fields {
+			rewrite(f.Key)
+		}
+	})
+	return err
+}
+
 func (s *singleWriter) fields(fields ...yamltree.Field) string {
 	w := yamltree.Writer{HideJinja: s.jinja}
 	w.Fields(fields, 0)
@@ -130,9 +176,11 @@ func (s *singleWriter) unmask(w *yamltree.Writer, written *yamltree.Node) string
 		return string(w.Bytes())
 	}
 	written.Walk("", func(_ string, n *yamltree.Node) {
-		for _, token := range jinja.Tokens.FindAllString(n.Text, -1) {
+		tokens := jinja.Tokens.FindAllString(n.Text, -1)
+		requoted := len(tokens) > 0 && w.StyleOf(n) != n.Style
+		for _, token := range tokens {
 			t, ok := s.tags[token]
-			if ok && s.err == nil && (!t.movable(n.Style == yamltree.Plain && s.bracketed[n]) || w.StyleOf(n) != n.Style) {
+			if ok && s.err == nil && (!t.movable(n.Style == yamltree.Plain && s.bracketed[n]) || requoted) {
 				s.err = t.refuse()
 			}
 		}

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-func (d Data) snippetDocument(s Snippet, text string, t target) (*document, error) {
+func (p *preparer) snippetDocument(s Snippet, text string) (*document, error) {
 	doc := newDocument(s.Name, text)
-	doc.before = s.Before
+	doc.before, doc.yields = s.Before, s.Default
 	switch doc.kind {
 	case unmarkedKind:
 		header := strings.TrimSuffix(doc.text, doc.body())
@@ -17,12 +17,15 @@ func (d Data) snippetDocument(s Snippet, text string, t target) (*document, erro
 		}
 		doc.text, doc.kind = header+configHeader+doc.body(), configKind
 		doc.shift--
-	case ignitionKind:
-		return nil, unsupported("%s is Ignition, which cannot be composed with anything", s.Name)
+	case ignitionKind, talosKind:
+		return nil, unsupported("%s is Ignition or a Talos machine config, which cannot be composed with anything", s.Name)
 	case mimeKind, otherKind:
 		return nil, unsupported("%s is not a cloud-config, a script or a boothook, and could replace the bootstrap's commands; give its parts as snippets", s.Name)
 	}
-	if err := d.prepare(doc, t); err != nil || doc.tree == nil {
+	if s.Default && (doc.kind != configKind || doc.jinja) {
+		return nil, unsupported("%s is a default, so it has to be a cloud-config without jinja", s.Name)
+	}
+	if err := p.prepare(doc); err != nil || doc.tree == nil {
 		return doc, err
 	}
 	return doc, doc.checkSnippet()

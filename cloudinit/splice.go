@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/jinja"
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // splice adds to the payload's text what merged has beyond it, and reports whether that reads back as merged.
@@ -25,7 +25,7 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	had, wanted := byKey(payload.tree), byKey(merged)
 	added := slices.DeleteFunc(slices.Clone(merged.Fields), func(f yamltree.Field) bool { return had[f.Key.Text] != nil })
 
-	out := splicer{jinja: s.jinja, abridges: !hasAnchor(payload.text), outlined: byKey(merged)}
+	out := splicer{jinja: s.jinja}
 	out.text.Grow(len(payload.text) + 1024)
 	if s.jinja && !payload.jinja {
 		out.write(jinjaHeader)
@@ -61,26 +61,13 @@ func (s *singleWriter) splice(payload *document, merged *yamltree.Node) (string,
 	}
 	out.copy(lines[copied:])
 	out.add(s.fields(added...))
-	return out.text.String(), s.err == nil && (means(out.outline.String(), out.outlined) || means(out.text.String(), wanted))
+	return out.text.String(), s.err == nil && means(out.text.String(), wanted)
 }
 
 // means reports whether text reads back as want, whatever the order of its keys.
 func means(text string, want map[string]*yamltree.Node) bool {
 	doc := newDocument("", text)
 	return doc.parse() == nil && doc.tree != nil && maps.EqualFunc(byKey(doc.tree), want, yamltree.Equal)
-}
-
-// hasAnchor errs on the side of yes.
-func hasAnchor(text string) bool {
-	for rest := text; ; {
-		before, after, found := strings.Cut(rest, "&")
-		if !found || after == "" {
-			return false
-		}
-		if rest = strings.TrimLeft(after, "&"); rest == after && after[0] != ' ' && !strings.HasSuffix(before, ">") {
-			return true
-		}
-	}
 }
 
 // extend writes the top-level entry f, whose text is lines, with want as its value.
@@ -92,15 +79,7 @@ func (s *singleWriter) extend(out *splicer, lines []jinja.Line, f yamltree.Field
 		}
 		out.copy(lines[:1])
 		out.add(s.items(want.Items[:at], have.Column-1))
-		if last := len(have.Items) - 1; out.abridges && last > 1 {
-			from, to := lineIndex(lines, have.Items[1].Line), lineIndex(lines, have.Items[last].Line)
-			out.copy(lines[1:from])
-			out.copyUnchecked(lines[from:to])
-			out.copy(lines[to:])
-			out.outlined[f.Key.Text] = yamltree.NewList(slices.Concat(want.Items[:at+1], want.Items[at+last:])...)
-		} else {
-			out.copy(lines[1:])
-		}
+		out.copy(lines[1:])
 		out.add(s.items(want.Items[at+len(have.Items):], have.Column-1))
 		return true
 	}
@@ -145,28 +124,17 @@ func commentsOut(pieces []jinja.Piece) bool {
 	return false
 }
 
-// A splicer builds the text, and an outline of it that is quicker to check. That lacks the inner items of the
-// payload's lists, which nothing added can reach unless they share values through an anchor.
+// A splicer builds the text.
 type splicer struct {
-	text, outline   strings.Builder
-	outlined        map[string]*yamltree.Node // what the outline has to read as
-	jinja, abridges bool
+	text  strings.Builder
+	jinja bool
 }
 
-func (s *splicer) write(text string) {
-	s.text.WriteString(text)
-	s.outline.WriteString(text)
-}
+func (s *splicer) write(text string) { s.text.WriteString(text) }
 
 func (s *splicer) copy(lines []jinja.Line) {
 	for _, line := range lines {
 		s.write(line.Source)
-	}
-}
-
-func (s *splicer) copyUnchecked(lines []jinja.Line) {
-	for _, line := range lines {
-		s.text.WriteString(line.Source)
 	}
 }
 

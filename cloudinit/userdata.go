@@ -1,91 +1,111 @@
 package cloudinit
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/providerkit/providerkit/internal/yamltree"
+	"github.com/providerkit/providerkit/cloudinit/internal/jinja"
+	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
 )
 
 // A target is what a platform demands of user-data.
 type target struct {
-	single      bool
-	noJinja     bool
-	ownMetadata bool // the hostname travels in metadata
-	check       func(*document) error
+	single         bool
+	noJinja        bool
+	metadata       metadataWriter
+	keysInMetadata bool // cloudbase-init finds SSH keys there
+	check          func(*document) error
 }
 
-func (d Data) userData(t target) ([]byte, error) {
+// A metadataWriter is who gives the guest its metadata, and so its name.
+type metadataWriter uint8
+
+const (
+	noMetadata       metadataWriter = iota
+	platformMetadata                // from the VM's name or spec
+	ownMetadata
+)
+
+// userData returns the user-data, and who will read it.
+func (d Data) userData(t target) ([]byte, agent, error) {
 	if err := d.check(); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	payload, err := decode(d.Bootstrap)
+	raw, err := gunzip(d.Bootstrap)
 	if err != nil {
-		return nil, fmt.Errorf("bootstrap: %w", err)
+		return nil, 0, fmt.Errorf("bootstrap: %w", err)
 	}
-	switch isIgnition := kindOf(payload) == ignitionKind; {
-	case d.Format == CloudConfig && isIgnition:
-		return nil, errors.New("the bootstrap format is cloud-config, but the payload is Ignition")
-	case !isIgnition && (d.Format == Ignition || d.Format == "" && ignitionStart.MatchString(payload)):
-		return nil, notIgnition(payload)
-	case isIgnition:
-		if err := d.onlyIgnition(t); err != nil {
-			return nil, err
-		}
-		return []byte(payload), nil
+	payload := clean(raw)
+	switch a, err := d.sealedAgent(payload); {
+	case err != nil:
+		return nil, a, err
+	case a == talosAgent:
+		return bytes.Clone(raw), a, d.checkSealed(a, t)
+	case a == ignitionAgent:
+		return []byte(payload), a, d.checkSealed(a, t)
 	}
 
-	docs, err := d.documents(payload, t)
+	docs, a, err := d.documents(payload, t)
 	if err != nil || len(docs) == 0 {
-		return nil, err
+		return nil, a, err
 	}
-	var out []byte
+	if len(docs) == 1 && docs[0].payload && !docs[0].jinja && windowsHeader.Match(raw) {
+		return bytes.Clone(raw), a, nil // with its own line endings
+	}
+	out, err := d.compose(docs, t.single || a == cloudbaseAgent, a == cloudbaseAgent)
+	if len(out) > maxUserData {
+		return nil, a, userDataTooLarge()
+	}
+	return out, a, err
+}
+
+func (d Data) compose(docs []*document, asOne, windows bool) ([]byte, error) {
 	switch only := docs[0]; {
-	case len(docs) == 1 && (!t.single || only.kind == configKind):
+	case len(docs) == 1 && (!asOne || only.kind == configKind || windows):
 		if line := mistakenForMIME(only.text); line > 0 && only.kind != mimeKind {
 			return nil, only.fault(line, unsupported(`cloud-init takes text with this header near its start for MIME, and drops it for not being ASCII; move the line down, or keep to ASCII`))
 		}
-		out = []byte(only.text)
-	case t.single:
-		out, err = single(docs)
-	default:
-		out, err = multipartOf(docs)
-	}
-	if len(out) > maxUserData {
-		return nil, userDataTooLarge()
-	}
-	return out, err
-}
-
-// onlyIgnition refuses what an Ignition guest would never see.
-func (d Data) onlyIgnition(t target) error {
-	additions, _ := d.Additions.cloudConfig()
-	var lost []string
-	for field, set := range map[string]bool{
-		"Additions": len(additions.Fields) > 0,
-		"DHClient":  len(d.DHClient) > 0,
-		"Hostname":  d.Hostname != "" && !t.ownMetadata,
-		"Network":   d.hasNetwork(),
-		"Snippets":  len(d.Snippets) > 0,
-	} {
-		if set {
-			lost = append(lost, field)
+		return []byte(only.text), nil
+	case asOne:
+		return single(docs, windows)
+	case len(docs) == 2 && only.implied && docs[1].payload && docs[1].kind == configKind:
+		// Nothing was asked for that shows what the guest is, and Windows would skip a template in a message.
+		if out, err := single(docs, false); err == nil {
+			return out, nil
 		}
 	}
-	if slices.Sort(lost); len(lost) > 0 {
-		return unsupported("the payload is Ignition, which cannot carry %s; set that in the bootstrap provider's Ignition config", strings.Join(lost, ", "))
-	}
-	return nil
+	return multipartOf(docs)
 }
 
 // documents returns the parts that have any content, in the order in which their lists run.
-func (d Data) documents(payload string, t target) ([]*document, error) {
+func (d Data) documents(payload string, t target) ([]*document, agent, error) {
+	docs, faults := d.givenDocuments(payload, t)
+	a := cloudInitAgent
+	if d.isWindows(docs) {
+		a, faults = cloudbaseAgent, append(faults, d.checkWindows(t))
+	} else if t.check != nil {
+		for _, doc := range docs {
+			faults = append(faults, t.check(doc))
+		}
+	}
+	docs = dropOverridden(docs)
+	ours, err := d.additionsDocument(docs, a, t)
+	if err := errors.Join(append(faults, leaves(err)...)...); err != nil {
+		return nil, a, err
+	}
+	if len(ours.tree.Fields) > 0 {
+		docs = dropOverridden(append([]*document{ours}, docs...))
+	}
+	return docs, a, errors.Join(checkExits(docs, t.single), checkOwners(docs))
+}
+
+// givenDocuments reads the payload and the snippets.
+func (d Data) givenDocuments(payload string, t target) (docs []*document, faults []error) {
 	var before, rest []*document
-	var faults []error
 	add := func(doc *document, err error) {
 		switch {
 		case err != nil:
@@ -97,82 +117,108 @@ func (d Data) documents(payload string, t target) ([]*document, error) {
 			rest = append(rest, doc)
 		}
 	}
+	p := preparer{Data: d, target: t}
 	if len(d.Bootstrap) > 0 {
-		add(d.payloadDocument(payload, t))
+		add(p.payloadDocument(payload))
 	}
 	size := len(payload)
 	for i, s := range d.Snippets {
 		s.Name = cmp.Or(s.Name, fmt.Sprintf("Snippets[%d]", i))
 		text, err := decode(s.Data)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", s.Name, err)
+			return nil, []error{fmt.Errorf("%s: %w", s.Name, err)}
 		}
 		if size += len(text); size > maxUserData {
-			return nil, userDataTooLarge()
+			return nil, []error{userDataTooLarge()}
 		}
-		add(d.snippetDocument(s, text, t))
+		add(p.snippetDocument(s, text))
 	}
-	docs := append(before, rest...)
-
-	ours, err := d.additionsDocument(docs, t)
-	if faults = append(faults, leaves(err)...); len(faults) > 0 {
-		return nil, errors.Join(faults...)
-	}
-	if len(ours.tree.Fields) > 0 {
-		docs = append([]*document{ours}, docs...)
-	}
-	return docs, errors.Join(checkExits(docs, t.single), checkOwners(docs))
+	return append(before, rest...), faults
 }
 
-func (d Data) payloadDocument(text string, t target) (*document, error) {
+// A preparer reads documents for a target.
+type preparer struct {
+	Data
+	target
+	budget yamltree.Budget // of all the documents together
+}
+
+func (p *preparer) payloadDocument(text string) (*document, error) {
 	doc := newDocument("bootstrap", text)
 	doc.payload = true
 	if doc.kind == unmarkedKind {
 		return nil, doc.fault(1, errors.New(`the first line is not a header, such as "#cloud-config", so cloud-init would ignore everything`))
 	}
-	return doc, d.prepare(doc, t)
+	return doc, p.prepare(doc)
 }
 
-func (d Data) prepare(doc *document, t target) error {
-	if t.noJinja {
-		if err := doc.resolve(d.vars()); err != nil {
-			return err
+func (p *preparer) prepare(doc *document) error {
+	if doc.jinja || doc.kind == configKind {
+		if err := p.budget.Spend(doc.text); err != nil {
+			return doc.fault(1, err)
 		}
 	}
-	if err := doc.parse(); err != nil || t.check == nil {
-		return err
+	switch {
+	case p.noJinja:
+		if err := doc.resolve(p.vars()); err != nil {
+			return err
+		}
+	case doc.jinja && p.Hostname != "" && p.target.metadata != ownMetadata:
+		// The platform's metadata would give the VM's name. A template that does not split is parse's to report.
+		if pieces, err := jinja.Split(doc.text); err == nil {
+			doc.text = jinja.Substitute(pieces, p.hostnameVars())
+		}
 	}
-	return t.check(doc)
+	return doc.parse()
+}
+
+func (d Data) hostnameVars() map[string]string {
+	if d.Hostname == "" {
+		return map[string]string{}
+	}
+	return map[string]string{
+		"ds.meta_data.hostname": d.Hostname, "ds.meta_data.local_hostname": d.Hostname,
+		"local_hostname": d.shortHostname(), "v1.local_hostname": d.shortHostname(),
+	}
 }
 
 func (d Data) vars() map[string]string {
-	vars := map[string]string{}
-	set := func(value string, names ...string) {
-		for _, name := range names {
-			if value != "" {
-				vars[name] = value
-			}
+	vars := d.hostnameVars()
+	if id := d.uuid(); id != "" {
+		for _, name := range []string{"instance_id", "v1.instance_id", "ds.meta_data.instance_id", "ds.meta_data.uuid"} {
+			vars[name] = id
 		}
 	}
-	set(d.Hostname, "ds.meta_data.hostname", "ds.meta_data.local_hostname")
-	set(d.shortHostname(), "local_hostname", "v1.local_hostname")
-	set(d.uuid(), "instance_id", "v1.instance_id", "ds.meta_data.instance_id", "ds.meta_data.uuid")
 	maps.Copy(vars, d.Vars)
 	return vars
 }
 
-func (d Data) additionsDocument(others []*document, t target) (*document, error) {
-	tree, err := d.Additions.cloudConfig(others...)
-	if commands := dhclientCommands(d.DHClient); commands != nil {
-		if tree.Get("bootcmd") == nil {
-			tree.Set("bootcmd", yamltree.NewList())
+func (d Data) additionsDocument(others []*document, a agent, t target) (*document, error) {
+	tree, err := d.Additions.cloudConfig(a == cloudbaseAgent, others...)
+	doc := &document{name: "additions", kind: configKind, tree: tree, before: true, implied: len(tree.Fields)+len(d.DHClient) == 0}
+	if a == cloudInitAgent {
+		var first []*yamltree.Node
+		for _, c := range slices.Concat(dhclientCommands(d.DHClient), ifupdownCommands(d.Network)) {
+			first = append(first, yamltree.Strings(c))
 		}
-		boot := tree.Get("bootcmd")
-		boot.Items = append(commands, boot.Items...)
+		prepend(tree, "bootcmd", first...)
+		keepDefaultUser(tree, others)
 	}
-	if d.Hostname != "" && !t.ownMetadata {
+	// A Windows script that can go alone is left alone: cloudbase-init takes the name from any metadata.
+	named := t.metadata == ownMetadata || t.metadata == platformMetadata && len(others) == 1 && others[0].kind == windowsScriptKind
+	if d.Hostname != "" && !named {
 		tree.Set("hostname", yamltree.String(d.shortHostname())).
 			SetIf(d.Hostname != d.shortHostname(), "fqdn", yamltree.String(d.Hostname))
 	}
-	return &document{name: "additions", kind: configKind, tree: tree, text: string(yamltree.Document(configHeader, tree)), before: true}, err
+	doc.text = string(yamltree.Document(configHeader, tree))
+	return doc, err
+}
+
+// prepend puts values at the start of the list under key, which it makes if need be.
+func prepend(tree *yamltree.Node, key string, values ...*yamltree.Node) {
+	if list := tree.Get(key); list != nil {
+		list.Items = append(values, list.Items...)
+	} else {
+		tree.SetFilled(key, yamltree.NewList(values...))
+	}
 }

@@ -49,7 +49,7 @@ func machine() cloudinit.Data {
 		Snippets: []cloudinit.Snippet{
 			{Data: []byte("#cloud-config\nruncmd: [after-1 größe]\nwrite_files: [{path: /etc/after, permissions: '0644', content: '{% x'}]")},
 			{Data: []byte("#cloud-config\nruncmd: [before-1]"), Before: true},
-			{Data: []byte(jinjaConfig + "runcmd:\n- \"after-2 {{ ds.meta_data['local-hostname'] }}\"\n")},
+			{Data: []byte(jinjaConfig + "runcmd:\n- \"after-2 {{ v1['distro'] }}\"\n")},
 			{Data: []byte("runcmd: [before-2]\npackages: [curl]\nwrite_files: [{path: /etc/before}]"), Before: true},
 		},
 	}
@@ -70,12 +70,12 @@ before-1
 before-2
 kubeadm join --config /run/kubeadm/kubeadm-join-config.yaml
 after-1 größe
-after-2 worker-1
+after-2 sles
 `
 		if diff := cmp.Diff(want, got.Files["runcmd"]); diff != "" {
 			t.Error(diff)
 		}
-		alone := j.Ask(t, judge.Request{Action: "merge", Data: data.Bootstrap}).Value
+		alone := j.Ask(t, judge.Request{Action: "merge", Data: must(cloudinit.Data{Bootstrap: data.Bootstrap, Hostname: data.Hostname}.UserData())}).Value
 		delete(got.Value, "runcmd")
 		if diff := cmp.Diff(map[string]any{
 			"hostname": "worker-1", "fqdn": "worker-1.example.com",
@@ -102,6 +102,8 @@ after-2 worker-1
 func TestThePayloadKeepsItsMeaning(t *testing.T) {
 	payloads := map[string]string{
 		"YAML 1.1 scalars": "#cloud-config\nruncmd: [[chmod, 0644, f]]\nx: [yes, 1.10, 0o7, 22:22, 2024-01-02, '0644', ~, !!str 5, y]\ngroups: docker\n",
+		"slash escapes":    "#cloud-config\nruncmd: [\"s/\\/a\\\\/b\\\\\\/\", 's/\\/', s/\\/]\nx: |\n  \\/\n",
+		"YAML 1.2":         "#cloud-config\n%YAML 1.2\n---\nruncmd:\n- [a, yes]\n",
 		"null list":        "#cloud-config\nruncmd:\nntp:\n  servers:\n",
 		"null map":         "#cloud-config\nntp: ~\nruncmd: []",
 		"nested map":       "#cloud-config\nntp:\n  enabled: yes\n  servers: [a]\n",
@@ -229,7 +231,7 @@ func TestCloudInitReadsEachPlatformsDelivery(t *testing.T) {
 	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
 		data := machine()
 		want := j.Ask(t, judge.Request{Action: "merge", Data: must(data.UserData())}).Files["runcmd"]
-		data.Hostname = "worker-1"
+		data.Hostname, data.Vars = "worker-1", map[string]string{"v1.distro": "sles"}
 		nutanix, _, err := data.Nutanix()
 		if err != nil {
 			t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -119,7 +120,7 @@ func TestWhatCloudInitWouldLoseIsAnErrorWithItsLine(t *testing.T) {
 		want []string
 	}{
 		{cloudinit.Data{Bootstrap: []byte("runcmd: [a]")}, []string{"bootstrap: line 1: the first line is not a header"}},
-		{cloudinit.Data{Bootstrap: []byte("x"), Format: "talos"}, []string{`"talos" is neither`}},
+		{cloudinit.Data{Bootstrap: []byte("x"), Format: "butane"}, []string{`"butane" is not`}},
 		{cloudinit.Data{Format: cloudinit.CloudConfig}, []string{"payload is empty"}},
 		{cloudinit.Data{Hostname: "a_b", InstanceID: "a b", DHClient: []string{"eth0", "eth0", "-d"}}, []string{"not a hostname", "instance ID", "DHClient[1]", "DHClient[2]"}},
 		{cloudinit.Data{DHClient: []string{"eth0"}, Network: netconfig.Dynamic("eth0")}, []string{"choose one"}},
@@ -203,11 +204,11 @@ func TestIgnitionIsRefusedRatherThanMangled(t *testing.T) {
 		"Additions": {Additions: cloudinit.Additions{GuestAgent: cloudinit.VMwareTools}},
 		"Snippets":  {Snippets: snippets("runcmd: [a]")},
 		"DHClient":  {DHClient: []string{"eth0"}},
-		"Network":   {Network: netconfig.Dynamic("eth0")},
+		"Network":   {Network: netconfig.Static(prefix("192.0.2.10/24"), netip.Addr{})},
 		"Hostname":  {Hostname: "worker-1"},
 	} {
 		data.Bootstrap = []byte(ignition)
-		_, err := data.KubeVirt()
+		_, err := data.UserData()
 		if wantError(t, err, "Ignition, which cannot carry "+field); !errors.Is(err, errors.ErrUnsupported) {
 			t.Error("the error does not match ErrUnsupported")
 		}

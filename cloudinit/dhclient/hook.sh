@@ -1,10 +1,14 @@
 #!/bin/sh
 # Applies a DHCP lease. It removes only what it added, so a virtual IP and others' routes stay.
-PATH=${search_path:-$PATH}
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
 run=/run/providerkit-dhclient
 state=$run/$interface
 resolver=/etc/resolv.conf
 set -f
+
+# The NICs share the resolver, and a lease must not be mended as it expires.
+exec 8>$run/hook.lock
+flock 8
 
 # An address that leaves takes its subnet's later ones with it, unless they are promoted.
 set_address() {
@@ -60,10 +64,15 @@ set_routes() {
       ip -4 route del "$to" dev "$interface" proto dhcp metric "$m" 2>/dev/null
   done <"$state.routes"
   echo "$1" | grep . >"$state.routes"
+  add_routes
+}
+
+add_routes() {
+  address=$(cat "$state.address")
   while read -r to router m; do
     set -- via "$router" onlink
     [ "$router" != 0.0.0.0 ] || set -- scope link
-    ip -4 route append "$to" "$@" dev "$interface" proto dhcp src "$new_ip_address" metric "$m" 2>/dev/null
+    ip -4 route append "$to" "$@" dev "$interface" proto dhcp src "${address%/*}" metric "$m" 2>/dev/null
   done <"$state.routes"
 }
 
@@ -72,10 +81,13 @@ lease_dns() {
   for server in $new_domain_name_servers; do echo "nameserver $server"; done
 }
 
-# The resolver file holds the DNS of every NIC's lease, best metric first. With none, it is as we found it.
-set_dns() (
-  flock 8
+# The resolver gets the DNS of every NIC's lease, best metric first. With none, it is as we found it.
+set_dns() {
   echo "$1" >"$run/dns.$((100000 + metric))"
+  apply_dns
+}
+
+apply_dns() {
   set +f
   all=$(cat "$run"/dns.*)
   set -f
@@ -89,25 +101,37 @@ set_dns() (
       ;;
     esac
   done
-  if [ -n "$search$servers" ]; then
-    [ -f "$run/resolver.found" ] || cat "$resolver" >"$run/resolver.found" 2>/dev/null
-    text=$(
-      [ -z "$search" ] || echo "search$search"
-      for server in $servers; do echo "nameserver $server"; done
-      [ -n "$servers" ] || grep '^nameserver' "$run/resolver.found"
-      grep '^options' "$run/resolver.found"
-    )
-  elif [ -f "$run/resolver.found" ]; then
-    text=$(cat "$run/resolver.found")
-    rm "$run/resolver.found"
-  else
-    exit 0
-  fi
-  # The file is often a link into /run, whose directory may not exist yet.
-  target=$(readlink -m "$resolver")
-  mkdir -p "${target%/*}"
-  [ "$text" = "$(cat "$target" 2>/dev/null)" ] || printf '%s\n' "$text" >"$target"
-) 8>"$run/resolver.lock"
+  text=$(
+    [ -z "$search" ] || echo "search$search"
+    for server in $servers; do echo "nameserver $server"; done
+  )
+  # The file is often a link to one that another program writes, which has to be told instead.
+  target=$(readlink -m $resolver)
+  case $target in
+  */systemd/*)
+    # resolvectl needs D-Bus, which starts after cloud-init.
+    update /run/systemd/resolved.conf.d/providerkit.conf "$(printf '%s\n' '[Resolve]' "${servers:+DNS=$servers}" "${search:+Domains=$search}")" &&
+      timeout 30 systemctl try-restart systemd-resolved 8>&-
+    ;;
+  */resolvconf/*)
+    update $run/resolvconf "$text" && resolvconf -a providerkit.dhclient <$run/resolvconf 8>&-
+    ;;
+  *)
+    if [ -n "$text" ]; then
+      [ -f $run/found ] || cat $resolver >$run/found 2>/dev/null
+      update "$target" "$(echo "$text"; [ -n "$servers" ] || grep ^nameserver $run/found; grep ^options $run/found)"
+    elif [ -f $run/found ]; then
+      update "$target" "$(cat $run/found)"
+      rm $run/found
+    fi
+    ;;
+  esac
+}
+
+# Writes a file, and fails if it had that text already.
+update() {
+  [ "$2" != "$(cat "$1" 2>/dev/null)" ] && mkdir -p "${1%/*}" && printf '%s\n' "$2" >"$1"
+}
 
 case $reason in
 PREINIT)
@@ -118,8 +142,18 @@ BOUND | RENEW | REBIND | REBOOT)
   set_address "$new_ip_address/${new_subnet_mask:-32}" || exit 1
   set_routes "$(lease_routes)"
   set_dns "$(lease_dns)"
+  : >"$state.bound"
+  ;;
+MEND)
+  ip link set dev "$interface" up
+  if [ -e "$state.bound" ]; then
+    set_address "$(cat "$state.address")"
+    add_routes
+    apply_dns
+  fi
   ;;
 EXPIRE | FAIL | RELEASE | STOP)
+  rm -f "$state.bound"
   set_routes ""
   set_address ""
   set_dns ""

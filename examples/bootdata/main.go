@@ -1,6 +1,6 @@
 // Bootdata renders and checks cloud-init boot data.
 //
-//	bootdata network --to v1|v2 FILE
+//	bootdata network [--to v1|v2] FILE
 //	bootdata userdata [--single] BOOTSTRAP EXTRA...
 //	bootdata lint [--wicked] [KEY=]FILE...
 //
@@ -18,8 +18,9 @@ import (
 )
 
 const usage = `usage:
-  bootdata network --to v1|v2 FILE
-      print a network-config of either version in the version given (default v1)
+  bootdata network [--to v1|v2] FILE
+      print a network-config of either version in the version given or, by default, in the
+      one that delivers it
   bootdata userdata [--single] BOOTSTRAP EXTRA...
       print the bootstrap payload composed with each EXTRA, whose lists follow its own in
       the order given: as multipart MIME or, with --single, as one cloud-config
@@ -74,12 +75,12 @@ func (c command) dispatch(args []string) ([]byte, error) {
 
 func (c command) network(args []string) ([]byte, error) {
 	flags := flag.NewFlagSet("network", flag.ContinueOnError)
-	to := flags.String("to", "v1", "")
+	to := flags.String("to", "", "")
 	files, err := parse(flags, args)
 	if err != nil {
 		return nil, err
 	}
-	version, ok := map[string]cloudinit.NetworkVersion{"v1": cloudinit.V1, "v2": cloudinit.V2}[*to]
+	version, ok := map[string]cloudinit.NetworkVersion{"": 0, "v1": cloudinit.V1, "v2": cloudinit.V2}[*to]
 	if !ok {
 		return nil, usageError{fmt.Errorf("--to is %q; want v1 or v2", *to)}
 	}

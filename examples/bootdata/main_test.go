@@ -13,7 +13,9 @@ func TestCommandLines(t *testing.T) {
 		want        string // in standard output or, if that is empty, in standard error
 	}{
 		{"network --to v1 testdata/network.yaml", "", 0, `mac_address: "52:54:00:12:34:56"`},
-		{"network testdata/network.yaml --to=v2", "", 0, `to: "0.0.0.0/0"`},
+		{"network testdata/network.yaml --to=v2", "", 0, `gateway4: "192.0.2.1"`},
+		{"network testdata/network.yaml", "", 0, "version: 1"},
+		{"network -", "{version: 2, ethernets: {a: {dhcp4: true, routes: [{to: 10.9.0.0/16, via: 10.0.0.1}]}}}", 0, "version: 2"},
 		{"network --to v2 -", "version: 2\nwifis: {}", 1, `bootdata: -: line 2: unsupported key "wifis"`},
 		{"network --to v1 -", "{version: 2, ethernets: {a: {optional: true}}}", 1, "v1 cannot express optional"},
 		{"network --to v1 testdata/none", "", 1, "no such file"},

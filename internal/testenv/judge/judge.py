@@ -17,7 +17,8 @@ from typing import Any, Callable
 import jsonschema
 import yaml
 from cloudinit import distros, handlers, helpers, user_data, util
-from cloudinit.config import schema
+from cloudinit.config import cc_write_files, schema
+from cloudinit.distros import ug_util
 from cloudinit.handlers.cloud_config import CloudConfigPartHandler
 from cloudinit.handlers.jinja_template import JinjaTemplatePartHandler
 from cloudinit.handlers.shell_script import ShellScriptPartHandler
@@ -105,8 +106,9 @@ def merge(request: Json, scratch: str) -> Json:
     """The cloud-config that the modules would get, the scripts made of its commands, and the script parts."""
     paths = helpers.Paths({"cloud_dir": scratch, "run_dir": scratch}, ds=Instance())
     meta = {"hostname": "worker-1", "local-hostname": "worker-1", "local_hostname": "worker-1"}
+    v1 = {"local_hostname": "worker-1", "distro": "sles", "awkward": "it's: \"#\\\n", "keys_list": ["a", "b"]}
     with open(paths.get_runpath("instance_data_sensitive"), "w", encoding="utf-8") as f:
-        json.dump({"ds": {"meta_data": meta}, "v1": {"local_hostname": "worker-1", "distro": "sles"}}, f)
+        json.dump({"ds": {"meta_data": meta}, "v1": v1}, f)
     config, scripts = CloudConfigPartHandler(paths), ShellScriptPartHandler(paths)
     registered = helpers.ContentHandlers()
     for handler in (config, scripts, JinjaTemplatePartHandler(paths, sub_handlers=[config, scripts])):
@@ -123,6 +125,20 @@ def merge(request: Json, scratch: str) -> Json:
     if request.get("strict"):
         schema.validate_cloudconfig_schema(merged, schema.get_schema(), strict=True)
     return {"value": merged, "files": files}
+
+
+def write_files(request: Json, scratch: str) -> Json:
+    """Runs the write_files module, with each path under the scratch folder."""
+    files = merge(request, scratch)["value"]["write_files"]
+    cc_write_files.write_files("write_files", [{**f, "path": scratch + f["path"]} for f in files], "root:root")
+    return {}
+
+
+def users(request: Json, scratch: str) -> Json:
+    """The accounts that would be made, where the default user is called "image"."""
+    distro = distros.fetch("debian")("debian", {"default_user": {"name": "image"}}, None)
+    accounts, _ = ug_util.normalize_users_groups(merge(request, scratch)["value"], distro)
+    return {"value": {"users": sorted(accounts)}}
 
 
 def check_schema(request: Json, scratch: str) -> Json:
@@ -147,7 +163,14 @@ class Warnings(logging.Handler):
 
 
 def main() -> None:
-    actions: dict[str, Callable[[Json, str], Json]] = {"render": render, "merge": merge, "schema": check_schema, "load": load}
+    actions: dict[str, Callable[[Json, str], Json]] = {
+        "render": render,
+        "merge": merge,
+        "files": write_files,
+        "users": users,
+        "schema": check_schema,
+        "load": load,
+    }
     warnings = Warnings()
     logging.getLogger().addHandler(warnings)
     for line in sys.stdin:

@@ -191,16 +191,20 @@ func (p Piece) Variable() string {
 	if p.Kind != Expression {
 		return ""
 	}
-	name := p.inner()
-	if strings.Contains(name, "[") {
-		name = subscript.ReplaceAllStringFunc(name, func(s string) string {
-			return "." + strings.ReplaceAll(strings.Trim(s, "[]'\" \t\n"), "-", "_")
-		})
-	}
+	name := dotted(p.inner())
 	if !variable.MatchString(name) {
 		return ""
 	}
 	return name
+}
+
+func dotted(name string) string {
+	if !strings.Contains(name, "[") {
+		return name
+	}
+	return subscript.ReplaceAllStringFunc(name, func(s string) string {
+		return "." + strings.ReplaceAll(strings.Trim(s, "[]'\" \t\n"), "-", "_")
+	})
 }
 
 // Token returns a word that stands for the tag in YAML.

@@ -5,6 +5,7 @@
 package yamltree
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -128,16 +129,20 @@ func (n *Node) Boolean() (value, ok bool) {
 
 func (n *Node) bare() bool { return n.Kind == Scalar && n.Style == Plain && n.Tag == "" }
 
-// surelyString errs on the side of no.
-func (n *Node) surelyString() bool {
-	if !n.bare() || misplaced(n.Text) {
-		return true
+// notString matches what YAML 1.1 takes for a whole number, a fraction or a date.
+var notString = regexp.MustCompile(`^(?:[-+]?(?:0b[01_]+|0x[\da-fA-F_]+|0[0-7_]*|[1-9][\d_]*(?::[0-5]?\d)*)` +
+	`|(?:[-+]?\d[\d_]*\.|\.\d)[\d_]*(?:[eE][-+]\d+)?|[-+]?\d[\d_]*(?::[0-5]?\d)+\.[\d_]*|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)` +
+	`|\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?|=|<<)$`)
+
+// IsString reports whether PyYAML reads n as a string.
+func (n *Node) IsString() bool {
+	if !n.bare() {
+		return n.Kind == Scalar && (n.Tag == "" || n.Tag == "!!str" || n.Tag == "!!python/unicode")
 	}
 	if _, boolean := n.Boolean(); boolean || n.Null() {
 		return false
 	}
-	// Numbers and dates start with one of the first set, and are spelt from the second.
-	return !strings.ContainsAny(n.Text[:1], "0123456789+-.=<") || strings.Trim(n.Text, "0123456789abcdefABCDEFxTtZinIN_+-.:=< \t") != ""
+	return !strings.ContainsAny(n.Text[:1], "0123456789+-.=<") || !notString.MatchString(n.Text)
 }
 
 // Equal reports whether PyYAML is sure to read a and b alike.
@@ -156,7 +161,7 @@ func Equal(a, b *Node) bool {
 		y, ok := b.Boolean()
 		return ok && x == y
 	}
-	return a.Text == b.Text && a.surelyString() == b.surelyString()
+	return a.Text == b.Text && a.IsString() == b.IsString()
 }
 
 // Walk calls visit for n and each value below it, with the field's key or, for a list's items, the list's.

@@ -2,6 +2,7 @@ package yamltree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,28 +30,22 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err
 func (e *Error) Unwrap() error { return e.Err }
 
 // Parse reads one document, and refuses what PyYAML would. It returns nil if there is none.
-func Parse(data []byte) (*Node, *Error) {
-	if short, lines := elide(data); len(lines) > 0 {
-		if root, err := parse(short, lines, true); err == nil {
-			return root, nil
-		}
-	}
-	return parse(data, nil, true)
-}
+func Parse(data []byte) (*Node, *Error) { return parse(data, true) }
 
 // ParseLoosely is Parse for a file that is written anew before PyYAML sees it. It takes any sound YAML.
-func ParseLoosely(data []byte) (*Node, *Error) {
-	return parse(data, nil, false)
-}
+func ParseLoosely(data []byte) (*Node, *Error) { return parse(data, false) }
 
-func parse(data []byte, lines elided, forPyYAML bool) (*Node, *Error) {
+func parse(data []byte, forPyYAML bool) (*Node, *Error) {
 	if err := checkText(data); err != nil {
 		return nil, err
 	}
+	if err := new(Budget).Spend(string(data)); err != nil {
+		return nil, &Error{1, err}
+	}
+	var b builder
+	data, b.slashMark = hideSlashEscapes(asYAML11(data))
 	first, second, err := decode(data)
 	switch {
-	case err != nil && len(lines) > 0:
-		return nil, &Error{Err: err} // Parse tries again with the whole text
 	case err != nil:
 		return nil, syntaxError(err, data)
 	case first == nil:
@@ -59,11 +54,12 @@ func parse(data []byte, lines elided, forPyYAML bool) (*Node, *Error) {
 		// PyYAML refuses even an empty one, so "---" on the last line counts.
 		return nil, &Error{second.Line, errors.New("a second YAML document starts here, and cloud-init reads files with only one")}
 	}
-	b := builder{lines: lines}
-	root := b.build(first.Content[0], 1, false)
-	if b.err == nil && forPyYAML {
-		b.err = checkForPyYAML(data, first)
+	var unreadable *Error
+	if forPyYAML {
+		unreadable = checkForPyYAML(data, first)
 	}
+	root := b.build(first.Content[0], 1, false)
+	b.err = cmp.Or(b.err, unreadable)
 	if b.err != nil || root.Null() {
 		return nil, b.err
 	}
@@ -89,7 +85,8 @@ func decode(data []byte) (first, second *yaml.Node, err error) {
 func tooDeep() error { return &limit.Error{Name: "YAML depth", Value: maxDepth, Unit: "levels"} }
 
 type builder struct {
-	lines                  elided
+	slashMark              string
+	anchors                int // how many are open
 	aliasNodes, aliasBytes int
 	err                    *Error
 }
@@ -103,20 +100,18 @@ func (b *builder) fail(line int, err error) {
 func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
 	if y.Kind == yaml.AliasNode {
 		n := b.build(y.Alias, depth, true)
-		n.Line, n.Column = b.lines.line(y.Line), y.Column
+		n.Line, n.Column = y.Line, y.Column
 		return n
 	}
-	n := &Node{Line: b.lines.line(y.Line), Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
+	n := &Node{Line: y.Line, Column: y.Column, Flow: y.Style&yaml.FlowStyle != 0}
 	if b.err != nil {
 		return n
 	}
 	n.Text, n.Style = y.Value, styleOf(y.Style)
-	restored := len(b.lines) == 0 || !strings.Contains(n.Text, mark)
-	if !restored && n.Style != DoubleQuoted {
-		n.Text, restored = b.lines.restore(n.Text)
-	}
-	if !restored {
-		b.fail(y.Line, errors.ErrUnsupported) // Parse tries again with the whole text
+	if b.slashMark != "" && n.Style == DoubleQuoted {
+		n.Text = strings.ReplaceAll(n.Text, b.slashMark, "")
+	} else if b.slashMark != "" {
+		n.Text = strings.ReplaceAll(n.Text, b.slashMark, `\`)
 	}
 	if aliased {
 		b.aliasNodes++
@@ -137,14 +132,27 @@ func (b *builder) build(y *yaml.Node, depth int, aliased bool) *Node {
 	if b.err != nil {
 		return n
 	}
+	if y.Anchor != "" {
+		b.anchors++
+		defer func() { b.anchors-- }()
+	}
 	switch y.Kind {
 	case yaml.SequenceNode:
 		n.Kind, n.Items = List, make([]*Node, len(y.Content))
-		for i, item := range y.Content {
-			n.Items[i] = b.build(item, depth+1, aliased)
+		for i := range y.Content {
+			n.Items[i] = b.child(y, i, depth+1, aliased)
 		}
 	case yaml.MappingNode:
 		n.Kind, n.Fields = Map, b.fields(y, depth+1, aliased)
+	}
+	return n
+}
+
+// child builds one, and lets go of the parser's unless an alias may need it, so that the two trees are not both whole.
+func (b *builder) child(y *yaml.Node, i, depth int, aliased bool) *Node {
+	n := b.build(y.Content[i], depth, aliased)
+	if b.anchors == 0 {
+		y.Content[i] = nil
 	}
 	return n
 }
@@ -155,7 +163,7 @@ func (b *builder) fields(y *yaml.Node, depth int, aliased bool) []Field {
 	fields := make([]Field, 0, len(y.Content)/2)
 	var inherited []*Node
 	for i := 0; i+1 < len(y.Content); i += 2 {
-		key, value := b.build(y.Content[i], depth, aliased), b.build(y.Content[i+1], depth, aliased)
+		key, value := b.child(y, i, depth, aliased), b.child(y, i+1, depth, aliased)
 		switch {
 		case key.Kind != Scalar:
 			b.fail(key.Line, errors.New("a key is a list or a map; quote a value that starts with {{, or start a template with \"## template: jinja\""))
