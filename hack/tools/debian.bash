@@ -63,7 +63,7 @@ debian_unpack_all() {
 # debian_wrap DIR PATH writes .tools/DIR/run/NAME, which runs the program at PATH on the unpacked libraries.
 debian_wrap() {
 	local dir=$TOOLS/$1 libs
-	libs=$(cd "$dir" && for l in lib/*-linux-* usr/lib/*-linux-*; do printf '$root/%s:' "$l"; done)
+	libs=$(cd "$dir" && for l in lib/*-linux-* usr/lib/*-linux-* usr/lib/*-linux-*/systemd; do [[ ! -d $l ]] || printf '$root/%s:' "$l"; done)
 	mkdir -p "$dir/run"
 	printf '#!/bin/sh\nroot=${0%%/*}/..\nLD_LIBRARY_PATH="%s" exec "$root/%s" "$@"\n' "${libs%:}" "$2" >"$dir/run/${2##*/}"
 	chmod +x "$dir/run/${2##*/}"
