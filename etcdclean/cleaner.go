@@ -32,6 +32,9 @@ type CallOptions struct {
 	DryRun bool
 	// Deadline is when to begin reporting [Result.GiveUp]. Every call still tries.
 	Deadline time.Time
+	// QuorumAtStake is that of the machine's last [Result]. If you set a Deadline, store it and pass it
+	// back, so that a refusal outlasts your restart.
+	QuorumAtStake bool
 }
 
 // A Cleaner removes members from one cluster, one call at a time. It is safe for concurrent use.
@@ -42,6 +45,7 @@ type Cleaner struct {
 
 	turn    chan struct{} // held for a call; guards what follows
 	history history
+	last    Result    // of the last call that read the cluster
 	guarded time.Time // when a call last found quorum at stake
 }
 
@@ -112,7 +116,13 @@ func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) S
 		return Result{}, err
 	}
 	now := time.Now()
-	if r.Reason.guardsQuorum() || doomed != nil && c.planner.needed(*doomed, r) {
+	if r.Reason != ReasonUnreachable {
+		c.last, r.QuorumAtStake = r, c.planner.atStake(r, doomed)
+	} else if r.QuorumAtStake = opts.QuorumAtStake; len(c.last.State.Members) > 0 {
+		// Silence lifts nothing. The last reading may have been for another machine, so it is judged anew.
+		r.QuorumAtStake = r.QuorumAtStake || c.last.Reason == ReasonRejected || c.planner.atStake(resultOf(plan(c.last.State), c.last.State), doomed)
+	}
+	if r.QuorumAtStake {
 		c.guarded = now
 	}
 	r.GiveUp = (r.Outcome == Retry || r.Outcome == Refused) &&

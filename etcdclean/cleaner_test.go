@@ -292,7 +292,7 @@ func TestGivingUpWaitsForTheDeadlineAndNeverOverridesQuorum(t *testing.T) {
 		w.members = unreachable
 		check(etcdclean.ReasonUnreachable, false)
 		time.Sleep(6 * time.Minute)
-		check(etcdclean.ReasonUnreachable, true)
+		check(etcdclean.ReasonUnreachable, false)
 
 		w.members = w.Members
 		w.SetHealth(id(3), etcdcleantest.Healthy)

@@ -45,3 +45,35 @@ func TestNobodyGivesUpOnAMachineThatQuorumNeeds(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusalStandsUntilAReadingLiftsIt(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		opts := etcdclean.CallOptions{Deadline: time.Now()}
+		blindly := func(want bool) (r etcdclean.Result) {
+			w.t.Helper()
+			w.members = func(context.Context) ([]etcdclean.Member, error) { return nil, errLost }
+			for range 2 {
+				time.Sleep(time.Hour)
+				r = w.must(w.cleaner.Remove(w.t.Context(), machines[1], opts))
+			}
+			if w.members = w.Members; r.GiveUp != want || r.QuorumAtStake == want {
+				w.t.Fatalf("got %s with GiveUp %t and QuorumAtStake %t", r, r.GiveUp, r.QuorumAtStake)
+			}
+			return r
+		}
+		w.SetHealth(id(3), etcdcleantest.Crashed)
+		w.expect(w.removeMachine(2), etcdclean.Refused, etcdclean.ReasonWouldLoseQuorum)
+		blindly(false)
+
+		// That another machine could go says nothing for this one.
+		w.must(w.cleaner.Remove(w.t.Context(), machines[2], etcdclean.CallOptions{DryRun: true}))
+		blindly(false)
+
+		w.SetHealth(id(3), etcdcleantest.Healthy)
+		w.must(w.cleaner.Remove(w.t.Context(), machines[1], etcdclean.CallOptions{DryRun: true}))
+		blindly(true)
+
+		opts.QuorumAtStake = true // as after a restart
+		blindly(false)
+	})
+}

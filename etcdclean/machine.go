@@ -31,8 +31,27 @@ func (d Distribution) names(node, member string) bool {
 	if d == Kubeadm {
 		return member == node
 	}
-	suffix, ok := strings.CutPrefix(member, node+"-")
-	return ok && len(suffix) == 8 && strings.Trim(suffix, "0123456789abcdef") == ""
+	stem, suffixed := cutSuffix(member)
+	return suffixed && stem == node
+}
+
+// cutSuffix takes off what RKE2 and k3s add to a node's name.
+func cutSuffix(member string) (stem string, found bool) {
+	at := len(member) - len("-01234567")
+	if at < 0 || member[at] != '-' || strings.Trim(member[at+1:], "0123456789abcdef") != "" {
+		return member, false
+	}
+	return member[:at], true
+}
+
+// couldName reports whether a member's name, which does not follow the rule, may yet be the node's:
+// under another distribution's rule, in another case, with or without a domain, or with no node in it.
+func couldName(node, member string) bool {
+	stem, _ := cutSuffix(member)
+	short := func(name string) string { return strings.Split(name, ".")[0] }
+	return stem == "" || slices.ContainsFunc([]string{member, stem}, func(name string) bool {
+		return strings.EqualFold(name, node) || strings.EqualFold(short(name), node) || strings.EqualFold(name, short(node))
+	})
 }
 
 // A Machine is a control-plane machine. Give all that is known of it: name and address must agree
@@ -126,6 +145,8 @@ func (d Distribution) compareName(machine Machine, m Member) verdict {
 		return unknown
 	case machine.MemberName == m.Name, machine.MemberName == "" && d.names(machine.NodeName, m.Name):
 		return matches
+	case machine.MemberName == "" && couldName(machine.NodeName, m.Name):
+		return unknown
 	}
 	return differs
 }

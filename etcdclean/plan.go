@@ -66,7 +66,7 @@ func (p Planner) remove(s State, machine Machine) Step {
 	case len(found) == 1:
 		return evict(s, found[0], ReasonRequested, "belongs to "+machine.label())
 	case len(by[unknown]) > 0:
-		return step(Wait, ReasonUnidentified, Member{}, "cannot tell whether member %s belongs to %s; give the machine's node name and addresses",
+		return step(Wait, ReasonUnidentified, Member{}, "cannot tell whether member %s belongs to %s; give the machine's node name and addresses, and check the distribution",
 			by[unknown][0].Member, machine.label())
 	}
 	return step(Nothing, ReasonNoMember, Member{}, "no member belongs to %s", machine.label())

@@ -54,9 +54,10 @@ type want struct {
 func removes(n int) want { return want{etcdclean.RemoveMember, etcdclean.ReasonRequested, id(n)} }
 
 var (
-	nothing     = want{etcdclean.Nothing, etcdclean.ReasonNoMember, 0}
-	ambiguous   = want{etcdclean.Refuse, etcdclean.ReasonAmbiguous, 0}
-	conflicting = want{etcdclean.Refuse, etcdclean.ReasonConflict, 0}
+	nothing      = want{etcdclean.Nothing, etcdclean.ReasonNoMember, 0}
+	unidentified = want{etcdclean.Wait, etcdclean.ReasonUnidentified, 0}
+	ambiguous    = want{etcdclean.Refuse, etcdclean.ReasonAmbiguous, 0}
+	conflicting  = want{etcdclean.Refuse, etcdclean.ReasonConflict, 0}
 )
 
 func (w want) check(t *testing.T, got etcdclean.Step, err error) {
@@ -76,10 +77,10 @@ func TestRemoveFindsTheMachinesMemberAndNoOther(t *testing.T) {
 		want    want
 	}{
 		"kubeadm's name":               {kubeadm, beside(voter(1, "cp-1")), cp1, removes(1)},
-		"kubeadm allows no suffix":     {kubeadm, beside(voter(1, "cp-1-0a1b2c3d")), cp1, nothing},
+		"kubeadm allows no suffix":     {kubeadm, beside(voter(1, "cp-1-0a1b2c3d")), cp1, unidentified},
 		"RKE2's name":                  {rke2, beside(voter(1, "cp-1-0a1b2c3d")), cp1, removes(1)},
 		"k3s's name":                   {k3s, beside(voter(1, "cp-1-0a1b2c3d")), cp1, removes(1)},
-		"RKE2 needs the suffix":        {rke2, beside(voter(1, "cp-1")), cp1, nothing},
+		"RKE2 needs the suffix":        {rke2, beside(voter(1, "cp-1")), cp1, unidentified},
 		"cp-1 is not cp-1-b":           {rke2, beside(voter(1, "cp-1-b-0a1b2c3d")), cp1, nothing},
 		"cp-1 is not cp-10":            {rke2, beside(voter(1, "cp-10-0a1b2c3d")), cp1, nothing},
 		"the suffix is 8 hex digits":   {rke2, beside(voter(1, "cp-1-0a1b2c3"), voter(2, "cp-1-0a1b2c3d4"), voter(3, "cp-1-0a-b2c3d")), cp1, nothing},
@@ -93,7 +94,13 @@ func TestRemoveFindsTheMachinesMemberAndNoOther(t *testing.T) {
 		"an IP cannot deny a host":     {kubeadm, beside(at(dead(1, "cp-1"), "https://cp-1.example:2380")), machine("cp-1", 1), removes(1)},
 		"the name at another address":  {kubeadm, beside(voter(2, "cp-1")), machine("cp-1", 1), conflicting},
 		"the address, by another name": {kubeadm, beside(voter(1, "cp-2")), machine("cp-1", 1), conflicting},
-		"the wrong distribution":       {kubeadm, beside(voter(1, "cp-1-0a1b2c3d")), machine("cp-1", 1), conflicting},
+		"the wrong distribution":       {kubeadm, beside(voter(1, "cp-1-0a1b2c3d")), machine("cp-1", 1), removes(1)},
+		"that, and another's name":     {rke2, beside(voter(1, "cp-2")), machine("cp-1", 1), conflicting},
+		"no node in the name":          {rke2, beside(voter(1, "-9c0d1e2f")), cp1, unidentified},
+		"that, with the address":       {rke2, beside(voter(1, "-9c0d1e2f"), voter(2, "-00000000")), machine("cp-1", 1), removes(1)},
+		"that, at another address":     {rke2, beside(voter(2, "-9c0d1e2f")), machine("cp-1", 1), nothing},
+		"the name without its domain":  {k3s, beside(voter(1, "cp-1-0a1b2c3d")), m{NodeName: "CP-1.example"}, unidentified},
+		"the name in another domain":   {kubeadm, beside(voter(1, "cp-1.test")), m{NodeName: "cp-1.example"}, nothing},
 		"one name twice":               {kubeadm, beside(dead(1, "cp-1"), voter(2, "cp-1")), cp1, ambiguous},
 		"one name twice, and address":  {k3s, beside(dead(1, "cp-2-00000000"), voter(2, "cp-2-11111111")), machine("cp-2", 1), removes(1)},
 		"one address twice":            {kubeadm, beside(voter(1, "cp-1"), at(dead(2, ""), "https://192.0.2.1:2390")), machine("cp-1", 1), ambiguous},

@@ -28,9 +28,11 @@ type Result struct {
 	Err error
 	// RequeueAfter is when to call again. It is zero when there is no need.
 	RequeueAfter time.Duration
+	// QuorumAtStake says that, when etcd was last read, destroying the machine could have cost quorum.
+	// Only a later reading makes it false.
+	QuorumAtStake bool
 	// GiveUp says that the work is not done, but [CallOptions.Deadline] has passed. It stays false
-	// while etcd shows that quorum is at stake, and for a grace period after: destroying the machine
-	// then would do the very harm that was refused.
+	// while quorum is at stake, and for a grace period after.
 	GiveUp bool
 }
 
@@ -55,12 +57,12 @@ func resultOf(next Step, s State) Result {
 	return Result{Outcome: outcome, Step: next, State: s}
 }
 
-func (r Reason) guardsQuorum() bool {
-	switch r {
+func (p Planner) atStake(r Result, doomed *Machine) bool {
+	switch r.Reason {
 	case ReasonLastVoter, ReasonWouldLoseQuorum, ReasonQuorumLost, ReasonRejected, ReasonChanging:
 		return true
 	}
-	return false
+	return doomed != nil && p.needed(*doomed, r)
 }
 
 // needed reports whether quorum may rest on a machine whose member is still listed. Stopping a voter

@@ -47,7 +47,7 @@ func NewPortForward(config PortForwardConfig) (*Client, error) {
 		return nil, errors.New("etcdclient: port-forward needs the etcd CA")
 	}
 	issuer, port := newIssuer(config.CA), strconv.Itoa(int(cmp.Or(config.Port, 2379)))
-	pods, err := config.pods()
+	pods, err := reach.NewSource(config.REST, config.LoadREST, config.Namespace, config.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("etcdclient: %w", err)
 	}
@@ -63,24 +63,6 @@ func NewPortForward(config PortForwardConfig) (*Client, error) {
 			current, err := pods(ctx)
 			return err == nil && (&forwarder{pods: current, port: metricsPort}).heard(ctx, m)
 		},
-	}, nil
-}
-
-// pods returns the way to the pods that each operation is to use.
-func (c PortForwardConfig) pods() (func(context.Context) (*reach.Pods, error), error) {
-	if c.LoadREST == nil {
-		pods, err := reach.NewPods(c.REST, c.Namespace, c.Selector)
-		return func(context.Context) (*reach.Pods, error) { return pods, nil }, err
-	}
-	if c.REST != nil {
-		return nil, errors.New("give REST or LoadREST, not both")
-	}
-	return func(ctx context.Context) (*reach.Pods, error) {
-		workload, err := c.LoadREST(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return reach.NewPods(workload, c.Namespace, c.Selector)
 	}, nil
 }
 

@@ -15,10 +15,13 @@ import (
 	"github.com/providerkit/providerkit/etcdclean/internal/reach"
 )
 
-// Config says where etcdctl and its certificates are. Only REST and Distribution are required.
+// Config says where etcdctl and its certificates are. Distribution is required, and REST or LoadREST.
 type Config struct {
 	// REST reaches the workload cluster. It must allow list on pods and create on pods/exec.
 	REST *rest.Config
+	// LoadREST takes the place of REST, and is called for each operation. With it one Cleaner outlasts a
+	// rotated kubeconfig, and a missing one counts as etcd being unreachable.
+	LoadREST func(context.Context) (*rest.Config, error)
 	// Distribution is Kubeadm or RKE2, and gives the default paths.
 	Distribution etcdclean.Distribution
 
@@ -32,7 +35,7 @@ type Config struct {
 
 // A Client is an [etcdclean.Client].
 type Client struct {
-	pods      *reach.Pods
+	pods      reach.Source
 	container string
 	endpoint  string
 	tlsFlags  []string
@@ -53,7 +56,7 @@ func New(config Config) (*Client, error) {
 	default:
 		return nil, fmt.Errorf("podexec: the distribution is %q; set it to %s or %s", config.Distribution, etcdclean.Kubeadm, etcdclean.RKE2)
 	}
-	pods, err := reach.NewPods(config.REST, config.Namespace, config.Selector)
+	pods, err := reach.NewSource(config.REST, config.LoadREST, config.Namespace, config.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("podexec: %w", err)
 	}

@@ -107,12 +107,12 @@ func (c *Client) etcdctl(ctx context.Context, r route, args ...string) ([]byte, 
 }
 
 func (c *Client) executor(pod reach.Pod, command []string) (remotecommand.Executor, error) {
-	u := c.pods.URL(pod, "exec", url.Values{"container": {c.container}, "command": command, "stdout": {"true"}, "stderr": {"true"}})
-	websocket, err := remotecommand.NewWebSocketExecutor(c.pods.Config, http.MethodGet, u.String())
+	u := pod.From.URL(pod, "exec", url.Values{"container": {c.container}, "command": command, "stdout": {"true"}, "stderr": {"true"}})
+	websocket, err := remotecommand.NewWebSocketExecutor(pod.From.Config, http.MethodGet, u.String())
 	if err != nil {
 		return nil, err
 	}
-	spdy, err := remotecommand.NewSPDYExecutor(c.pods.Config, http.MethodPost, u)
+	spdy, err := remotecommand.NewSPDYExecutor(pod.From.Config, http.MethodPost, u)
 	if err != nil {
 		return nil, err
 	}

@@ -14,5 +14,5 @@ func (c *Client) KubectlArgs(ctx context.Context, via etcdclean.Member) ([]strin
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat([]string{"-n", c.pods.Namespace(), "exec", r.pod.Name, "-c", c.container, "--", "etcdctl", "--endpoints=" + r.endpoint}, c.tlsFlags), nil
+	return slices.Concat([]string{"-n", r.pod.From.Namespace(), "exec", r.pod.Name, "-c", c.container, "--", "etcdctl", "--endpoints=" + r.endpoint}, c.tlsFlags), nil
 }

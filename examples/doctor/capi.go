@@ -15,7 +15,6 @@ var (
 const (
 	clusterNameKey      = "cluster.x-k8s.io/cluster-name" // a label of Machines, and an annotation of Nodes
 	clusterNamespaceKey = "cluster.x-k8s.io/cluster-namespace"
-	controlPlaneLabel   = "cluster.x-k8s.io/control-plane"
 )
 
 // An object is any resource whose name is enough.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/etcdclean/etcdkube"
 )
 
 // untimed outlasts any grace period or request.
@@ -40,46 +40,22 @@ func (d *doctor) controlPlane(ctx context.Context, f etcdFlags) ([]etcdclean.Mac
 	if err != nil {
 		return nil, fmt.Errorf("listing Nodes: %w", err)
 	}
-	var all []etcdclean.Machine
 	name, namespace := f.capiCluster, d.namespace
 	for _, node := range nodes.Items {
 		name, namespace = cmp.Or(name, node.Annotations[clusterNameKey]), cmp.Or(namespace, node.Annotations[clusterNamespaceKey])
-		hasRole := func(role string) bool { return metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/"+role) }
-		if hasRole("control-plane") || hasRole("etcd") || hasRole("master") {
-			all = append(all, etcdclean.Machine{
-				NodeName: node.Name, NodeCreated: node.CreationTimestamp.Time, Addresses: hosts(node.Status.Addresses),
-				MemberName: node.Annotations["etcd."+f.distribution+".cattle.io/node-name"],
-			})
-		}
 	}
-	if name == "" && d.separateManagement() {
+	var machines []machine
+	if name != "" {
+		if machines, err = d.machines(ctx); err != nil {
+			return nil, err
+		}
+	} else if d.separateManagement() {
 		return nil, errors.New("no Node says which Cluster it belongs to; set --capi-cluster")
-	} else if name == "" {
-		return all, nil
 	}
-
-	machines, err := d.machines(ctx)
+	machines = slices.DeleteFunc(machines, func(m machine) bool { return namespace != "" && m.Namespace != namespace })
+	all, err := etcdkube.Machines(etcdclean.Distribution(f.distribution), nodes.Items, name, machines)
 	if err != nil {
-		return nil, err
-	}
-	machines = slices.DeleteFunc(machines, func(m machine) bool {
-		return m.Spec.ClusterName != name || (namespace != "" && m.Namespace != namespace) || !metav1.HasLabel(m.ObjectMeta, controlPlaneLabel)
-	})
-	if len(machines) == 0 {
-		// Without them, a machine that is joining would look like a stale member.
-		return nil, fmt.Errorf("found no control-plane Machine of the Cluster %q; name the cluster that has them with --management-context", name)
-	}
-	for _, m := range machines {
-		if node := m.Status.NodeRef.Name; !slices.ContainsFunc(all, func(o etcdclean.Machine) bool { return node != "" && o.NodeName == node }) {
-			all = append(all, etcdclean.Machine{NodeName: node, Addresses: hosts(m.Status.Addresses)})
-		}
+		return nil, fmt.Errorf("%w; name the cluster that has them with --management-context", err)
 	}
 	return all, nil
-}
-
-func hosts(addresses []corev1.NodeAddress) (list []string) {
-	for _, a := range addresses {
-		list = append(list, a.Address)
-	}
-	return list
 }

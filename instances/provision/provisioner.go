@@ -57,6 +57,8 @@ type Result struct {
 	// Instance is the machine's VM, or nil if this pass saw none that is fully made.
 	// Its providerID is spelled as the one above, so it can be given to the Node.
 	Instance *instances.Instance
+	// Adopted says that the VM is another tool's making, so its address came from no boot data of the caller's.
+	Adopted bool
 	// Addresses are those of a running VM that the driver's policy chooses.
 	Addresses []netconfig.NodeAddress
 
@@ -193,7 +195,7 @@ func (p *Provisioner) result(m Machine, next plan, err error) (Result, error) {
 		if id, err := providerid.Parse(m.ProviderID); err == nil {
 			vm.ProviderID = id
 		}
-		r.Instance, r.ProviderID = &vm, cmp.Or(m.ProviderID, vm.ProviderID.String())
+		r.Instance, r.ProviderID, r.Adopted = &vm, cmp.Or(m.ProviderID, vm.ProviderID.String()), next.vm.Owner == ""
 	}
 	now := metav1.Now()
 	for i := range r.Conditions {

@@ -48,8 +48,39 @@ func NewPods(config *rest.Config, namespace, selector string) (*Pods, error) {
 	}, nil
 }
 
+// A Source gives the Pods that one operation is to use.
+type Source func(context.Context) (*Pods, error)
+
+// NewSource takes a fixed config, or a function that is called for each operation.
+func NewSource(config *rest.Config, load func(context.Context) (*rest.Config, error), namespace, selector string) (Source, error) {
+	if load == nil {
+		pods, err := NewPods(config, namespace, selector)
+		return func(context.Context) (*Pods, error) { return pods, nil }, err
+	}
+	if config != nil {
+		return nil, errors.New("give REST or LoadREST, not both")
+	}
+	return func(ctx context.Context) (*Pods, error) {
+		workload, err := load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return NewPods(workload, namespace, selector)
+	}, nil
+}
+
+// List is [Pods.List] on the present Pods.
+func (s Source) List(ctx context.Context) ([]Pod, error) {
+	pods, err := s(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pods.List(ctx)
+}
+
 // A Pod is an etcd pod.
 type Pod struct {
+	From  *Pods // what listed it
 	Name  string
 	node  string
 	ips   []string
@@ -94,7 +125,7 @@ func (p *Pods) List(ctx context.Context) ([]Pod, error) {
 	}
 	var pods []Pod
 	for _, item := range list.Items {
-		pod := Pod{Name: item.Name, node: item.Spec.NodeName}
+		pod := Pod{From: p, Name: item.Name, node: item.Spec.NodeName}
 		for _, ip := range item.Status.PodIPs {
 			pod.ips = append(pod.ips, ip.IP)
 		}
