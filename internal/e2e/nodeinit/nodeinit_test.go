@@ -97,7 +97,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		})}, newVM("b"), nodeinit.Options{})
 		must(t, err)
 		node := get(t, "b")
-		if !slices.Contains(node.Spec.Taints, theirs) || kube.Node(node).Initializing || len(node.Status.Addresses)+len(node.Labels) > 0 {
+		if !slices.Contains(node.Spec.Taints, theirs) || kube.Node(node).Initializing || len(node.Status.Addresses) != 1 || len(node.Labels) > 0 {
 			t.Errorf("got %+v", node)
 		}
 	})
