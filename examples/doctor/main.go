@@ -2,6 +2,7 @@
 //
 //	doctor nodes --cloud-provider=P --cloud-config=FILE
 //	doctor platform --cloud-provider=P --cloud-config=FILE
+//	doctor loadbalancers --cloud-provider=P --cloud-config=FILE --cluster-name=NAME
 //	doctor pools | vm NAME | etcd --distribution=D | rancher
 //
 // It exits with 0 if all is healthy, 1 if it has findings, and 2 if something could not be checked.
@@ -100,7 +101,7 @@ func (d *doctor) command() (*cobra.Command, error) {
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), buildinfo.String())
 				return err
 			}
-			return errors.New("name what to check: nodes, platform, pools, vm, etcd or rancher")
+			return errors.New("name what to check: nodes, platform, loadbalancers, pools, vm, etcd or rancher")
 		},
 	}
 	root.Flags().BoolVar(&version, "version", false, "Print the version.")
@@ -121,12 +122,9 @@ func (d *doctor) command() (*cobra.Command, error) {
 		return nil
 	})
 
-	nodes, platform := d.nodesCommand(), d.platformCommand()
-	root.AddCommand(nodes.Command, platform.Command, d.poolsCommand(), d.vmCommand(), d.etcdCommand(), d.rancherCommand())
-	if err := nodes.addFlags(); err != nil {
-		return nil, err
-	}
-	return root, platform.addFlags()
+	nodes, platform, balancers := d.nodesCommand(), d.platformCommand(), d.loadBalancersCommand()
+	root.AddCommand(nodes.Command, platform.Command, balancers.Command, d.poolsCommand(), d.vmCommand(), d.etcdCommand(), d.rancherCommand())
+	return root, errors.Join(nodes.addFlags(), platform.addFlags(), balancers.addFlags())
 }
 
 // check adapts a subcommand. An error from it is reported like any other check that could not be made.
