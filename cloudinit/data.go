@@ -49,6 +49,7 @@ type Data struct {
 	// Additions and Snippets are composed with Bootstrap. Lists, such as runcmd, run in this order:
 	// DHClient, Additions, the snippets marked Before, Bootstrap, the other snippets.
 	// Without Single, a snippet that is a script runs before all of runcmd or after all of it.
+	// A payload that is MIME, or is not YAML until jinja has run, cannot be checked for conflicts; its values win.
 	Additions Additions
 	Snippets  []Snippet
 

@@ -56,9 +56,6 @@ func (d Data) volume(t target) (user, network []byte, a agent, err error) {
 }
 
 func (d Data) volumeNetwork(a agent) ([]byte, error) {
-	if len(d.DHClient) > 0 {
-		return yamltree.Document("", yamltree.NewMap().Set("network", disabledNetwork())), nil
-	}
 	return networkFile(d.network(a, map[agent]form{cloudbaseAgent: cloudbaseForm, ignitionAgent: onlyDHCP, talosAgent: talosNoCloud}))
 }
 
@@ -66,7 +63,7 @@ func (d Data) volumeNetwork(a agent) ([]byte, error) {
 func (d Data) network(a agent, forms map[agent]form) (*yamltree.Node, error) {
 	switch f, own := forms[a]; {
 	case len(d.DHClient) > 0:
-		return disabledNetwork(), nil
+		return renderV2(idleNetwork(d.DHClient))
 	case !d.hasNetwork() && a == talosAgent:
 		return emptyV2(), nil // without one, Talos takes no name from the metadata either
 	case !d.hasNetwork():
@@ -75,11 +72,6 @@ func (d Data) network(a agent, forms map[agent]form) (*yamltree.Node, error) {
 		return networkTree(d.Network, f.choose)
 	}
 	return networkTree(d.Network, d.NetworkVersion.choose)
-}
-
-// disabledNetwork stops cloud-init from starting the guest's own DHCP client, and the boot from waiting for it.
-func disabledNetwork() *yamltree.Node {
-	return yamltree.NewMap().Set("config", yamltree.Word("disabled"))
 }
 
 const emptyConfig = configHeader + "{}\n"

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/providerkit/providerkit/cloudinit"
+	"github.com/providerkit/providerkit/internal/testenv/judge"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -42,11 +43,18 @@ func TestDHClientComesFirstAndTurnsTheGuestsOwnClientOff(t *testing.T) {
 	if out := must(data.UserData()); !regexp.MustCompile(`(?s)^#cloud-config\nbootcmd:.*dhclient -d .*"later"\n$`).Match(out) {
 		t.Errorf("got\n%s", out)
 	}
-	for _, got := range []string{string(must(data.NetworkData())), unbase64(must(data.GuestInfo())["guestinfo.metadata"])} {
-		if got != "network:\n  config: disabled\n" {
-			t.Errorf("got %q", got)
-		}
+	network := must(data.NetworkData())
+	golden(t, "dhclient-network", network)
+	if !strings.Contains(unbase64(must(data.GuestInfo())["guestinfo.metadata"]), "accept-ra: false") {
+		t.Error("vSphere gets no network-config")
 	}
+	eachCloudInit(t, func(t *testing.T, j *judge.Judge) {
+		for _, guest := range guests {
+			if a := j.Ask(t, judge.Request{Action: "render", Guest: guest, Data: network, Strict: true}); len(rendered(a)) > 0 {
+				t.Errorf("%s: got %v", guest, a.Files)
+			}
+		}
+	})
 }
 
 func TestGuestInfo(t *testing.T) {

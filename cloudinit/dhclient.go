@@ -3,6 +3,8 @@ package cloudinit
 import (
 	_ "embed"
 	"regexp"
+
+	"github.com/providerkit/providerkit/netconfig"
 )
 
 var (
@@ -26,4 +28,20 @@ func dhclientCommands(nics []string) []Command {
 	}
 	bare := func(script string) string { return shellComment.ReplaceAllString(script, "") }
 	return []Command{Shell(bare(dhclientInstall), append([]string{bare(dhclientHook), bare(dhclientService)}, nics...)...)}
+}
+
+var kernelName = regexp.MustCompile(`^eth\d+$`)
+
+// idleNetwork has the guest bring the NICs up and no more, so that cloud-init does not start the guest's own
+// client. Disabling the network would do that too, but networkd then waits two minutes for a link to manage.
+func idleNetwork(nics []string) netconfig.Config {
+	var c netconfig.Config
+	for _, name := range nics {
+		nic := netconfig.Interface{Name: name, AcceptRA: new(bool)}
+		if kernelName.MatchString(name) {
+			nic.Match = netconfig.Match{Name: "e*", KeepName: true} // guests with netplan have other names
+		}
+		c.Interfaces = append(c.Interfaces, nic)
+	}
+	return c
 }

@@ -40,7 +40,7 @@ func (d Data) checkSealed(a agent, t target) error {
 	lost := namesOf(map[string]bool{
 		"Additions": len(additions.Fields) > 0,
 		"DHClient":  len(d.DHClient) > 0,
-		"Hostname":  d.Hostname != "" && t.metadata == noMetadata,
+		"Hostname":  d.Hostname != "" && !d.namedByMetadata(t),
 		"Snippets":  slices.ContainsFunc(d.Snippets, func(s Snippet) bool { return !s.Default }),
 	})
 	if lost == "" {
@@ -48,6 +48,11 @@ func (d Data) checkSealed(a agent, t target) error {
 	}
 	return unsupported("the payload is %s, which cannot carry %s; set that in the bootstrap provider's config",
 		map[agent]string{ignitionAgent: "Ignition", talosAgent: "a Talos machine config"}[a], lost)
+}
+
+// namedByMetadata reports whether the metadata can have the hostname. A VM's own name is one label.
+func (d Data) namedByMetadata(t target) bool {
+	return t.metadata == ownMetadata || t.metadata == platformMetadata && d.Hostname == d.shortHostname()
 }
 
 // namesOf lists those that are true.

@@ -70,6 +70,8 @@ func TestTalosGetsItsNetworkInTheFormThatItReads(t *testing.T) {
 	}
 	_, err = cloudinit.Data{Bootstrap: []byte(talos), Additions: cloudinit.Additions{Packages: []string{"a"}}}.KubeVirt()
 	wantError(t, err, "a Talos machine config, which cannot carry Additions")
+	_, err = cloudinit.Data{Bootstrap: []byte(talos), Hostname: "worker-1.example.com"}.KubeVirt()
+	wantError(t, err, "cannot carry Hostname")
 }
 
 func TestIgnitionGetsItsNetworkWhereAfterburnReadsOne(t *testing.T) {

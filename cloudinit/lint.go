@@ -10,11 +10,12 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/cloudinit/internal/yamltree"
+	"github.com/providerkit/providerkit/netconfig"
 )
 
 // A Finding is one trap in boot data. It quotes no value from the user-data.
 type Finding struct {
-	Rule    string // a stable name, such as "unquoted-mac"
+	Rule    string // a stable name, such as "unquoted-mac"; see [Lint]
 	Warning bool   // it may do no harm on some guests
 	Key     string // the key of the data that it is in
 	Part    int    // of a MIME message, from 1; otherwise 0
@@ -46,6 +47,20 @@ type LintOptions struct {
 
 // Lint looks for the traps in existing boot data, which is a KubeVirt cloud-init Secret's data, a bootstrap
 // Secret's, or NoCloud files by name. Other keys are ignored. It returns nil if it finds none.
+//
+// The rules are:
+//   - secret-key: camel-case, misspelt or missing keys
+//   - missing-header, bom, crlf, unreadable: user-data that is ignored, or a script that would not run
+//   - userdata-syntax, repeated-key, not-a-list, command-is-map, command-not-text, file-entry: YAML or
+//     jinja that loses a document, a key, or a list of commands or files
+//   - keys-without-account: SSH keys beside a list of users that leaves out the default one
+//   - jinja-header, jinja-hostname: variables that stay unrendered, or are missing on KubeVirt
+//   - mime, mime-encoding, mime-merge: parts that are dropped, or that replace an earlier part's list
+//   - dhclient-foreground, dhclient-script, dhclient-with-networkdata: a client that blocks the boot,
+//     has no script yet, or is the second on its NIC
+//   - v2-on-wicked, default-route, unquoted-mac, unquoted-address: network-config that some guests misread
+//   - network-syntax, network-invalid, network-unchecked, network-in-userdata: network-config that is
+//     broken, has unknown keys, or is in the wrong place
 func Lint(data map[string][]byte, opts LintOptions) []Finding {
 	l := linter{wicked: opts.Wicked}
 	var userKeys, networkKeys []string
@@ -135,11 +150,13 @@ func (l *linter) networkData(data []byte) {
 	if disabled(network) || l.talos && yamltree.Equal(network, emptyV2()) {
 		return
 	}
-	if l.dhclient {
+	r, err := readNetwork(root)
+	idle := err == nil && !slices.ContainsFunc(r.Interfaces, func(nic netconfig.Interface) bool { return usesDHCP(nic) || len(nic.Addresses) > 0 })
+	if l.dhclient && !idle {
 		l.fail("dhclient-with-networkdata", 0, "the user-data starts dhclient, and this has the guest's own client manage the NIC as well",
-			`make it "network: {config: disabled}", or stop starting dhclient`)
+			"leave the NIC without addresses or DHCP here, or stop starting dhclient")
 	}
-	if version := network.Get("version"); version != nil && version.Text == "2" && l.wicked {
+	if version := network.Get("version"); version != nil && version.Text == "2" && l.wicked && !idle {
 		l.warn("v2-on-wicked", version.Line, "guests with wicked are reported to get no network from network-config v2", "use version 1")
 	}
 	root.Walk("", func(key string, n *yamltree.Node) {
@@ -156,7 +173,6 @@ func (l *linter) networkData(data []byte) {
 			l.warn("default-route", n.Line, `"to: default" crashes old cloud-init on guests without netplan`, "write 0.0.0.0/0, or use gateway6 for IPv6")
 		}
 	})
-	r, err := readNetwork(root)
 	if err == nil {
 		l.impliedSettings(r, network)
 	}

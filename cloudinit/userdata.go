@@ -205,7 +205,7 @@ func (d Data) additionsDocument(others []*document, a agent, t target) (*documen
 		keepDefaultUser(tree, others)
 	}
 	// A Windows script that can go alone is left alone: cloudbase-init takes the name from any metadata.
-	named := t.metadata == ownMetadata || t.metadata == platformMetadata && len(others) == 1 && others[0].kind == windowsScriptKind
+	named := t.metadata == ownMetadata || d.namedByMetadata(t) && len(others) == 1 && others[0].kind == windowsScriptKind
 	if d.Hostname != "" && !named {
 		tree.Set("hostname", yamltree.String(d.shortHostname())).
 			SetIf(d.Hostname != d.shortHostname(), "fqdn", yamltree.String(d.Hostname))

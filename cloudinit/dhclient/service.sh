@@ -19,9 +19,9 @@ claim() {
   mark=/etc/dhcp/providerkit.$nic.claimed
   [ ! -e "$mark" ] || return 0
   if [ -d /etc/systemd/network ]; then
-    printf '[Match]\nName=%s\n[Link]\nUnmanaged=yes\n' "$nic" >"/etc/systemd/network/00-providerkit-$nic.network"
-    [ -z "$(ls /run/systemd/netif/leases)" ] && ! grep -qs ADMIN_STATE=configur /run/systemd/netif/links/* ||
-      timeout 30 systemctl try-restart systemd-networkd
+    # Were it unmanaged, or waiting for a router, each boot would wait two minutes for networkd.
+    printf '[Match]\nName=%s\n[Link]\nRequiredForOnline=carrier\n[Network]\nKeepConfiguration=yes\nIPv6AcceptRA=no\n' "$nic" >"/etc/systemd/network/00-providerkit-$nic.network"
+    timeout 30 systemctl try-restart systemd-networkd
   fi
   if [ -d /etc/NetworkManager/conf.d ]; then
     printf '[device-providerkit-%s]\nmatch-device=interface-name:%s\nmanaged=0\n' "$nic" "$nic" >"/etc/NetworkManager/conf.d/providerkit-$nic.conf"

@@ -12,9 +12,9 @@ need_debian "A guest"
 
 if ! installed guests-host $revision; then
 	debian_unpack_all bookworm guests/host mmdebstrap systemd-container qemu-system-x86 qemu-utils genisoimage \
-		e2fsprogs dnsmasq-base iproute2 util-linux mount openssh-client
+		e2fsprogs dnsmasq-base iproute2 util-linux mount openssh-client iputils-ping
 	for program in usr/bin/{systemd-nspawn,qemu-system-x86_64,qemu-img,genisoimage,unshare,nsenter,ssh,ssh-keygen} \
-		usr/sbin/dnsmasq sbin/mke2fs bin/{ip,mount}; do
+		usr/sbin/dnsmasq sbin/mke2fs bin/{ip,mount,ping}; do
 		debian_wrap guests/host "$program"
 	done
 	mark_installed guests-host $revision

@@ -11,6 +11,7 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/instances/provision"
+	"github.com/providerkit/providerkit/netconfig"
 )
 
 // create writes the Secret first, since the VM starts at once.
@@ -19,7 +20,12 @@ func (p platform) create(ctx context.Context, a provision.Action) error {
 	if err != nil {
 		return err
 	}
-	_, boot, err := render(a.BootData, found.keys, a.Machine.Name, nil)
+	// Only the volume is wanted yet. Windows takes no network without MACs, so a stand-in decides on that.
+	early := a.BootData
+	if len(early.Network.Interfaces) > 0 && !early.IsIgnition() {
+		early.Network = netconfig.Config{Interfaces: []netconfig.Interface{{MAC: "02:00:00:00:00:01"}}}
+	}
+	_, boot, err := render(early, found.keys, a.Machine.Name, nil)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -114,7 +115,8 @@ func (r round) boot(ctx context.Context, vmi *virtv1.VirtualMachineInstance) (vm
 // configure returns a NIC's addresses. As in a real guest, a network-config finds a NIC by its MAC or
 // name, never by its position, and leaves one that it does not find without an address.
 func configure(nic *virtv1.VirtualMachineInstanceNetworkInterface, config netconfig.Config, lease netip.Addr) (ips []netip.Addr) {
-	if len(config.Interfaces) == 0 {
+	// One that asks for no address at all is DHCP mode's, whose client is in the user-data.
+	if !slices.ContainsFunc(config.Interfaces, func(c netconfig.Interface) bool { return len(c.Addresses) > 0 || c.DHCP4.Enabled || c.DHCP6.Enabled }) {
 		return []netip.Addr{lease}
 	}
 	for _, c := range config.Interfaces {

@@ -1,15 +1,20 @@
 package cloudinit_test
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/internal/e2e/guest"
+	"github.com/providerkit/providerkit/internal/guestinfo"
 	"github.com/providerkit/providerkit/internal/testenv"
 )
 
 // clients prints the command line of each DHCP client, networkd's by its lease.
 const clients = `for p in /proc/[0-9]*; do grep -qs '^dhclient$' $p/comm && tr '\0' ' ' <$p/cmdline && echo; done; ls /run/systemd/netif/leases 2>/dev/null`
+
+// waited lists the failed units, among which is one that gave up waiting for the network.
+const waited = "systemctl --failed; networkctl; systemctl cat systemd-networkd-wait-online | grep ^Exec"
 
 const oneClient = `\Adhclient .*\z`
 
@@ -24,7 +29,7 @@ func TestDHCPModeLeasesBeforeTheBootstrapAndKeepsItsLease(t *testing.T) {
 	lease := []string{`enp1s0 +inet 10.0.0.100/24 brd 10.0.0.255`, `^default via 10.0.0.1 dev enp1s0 .*metric 100`, `^default via 10.0.0.53 .*metric 101`, `^nameserver 10.0.0.1`, `^search lan0.test`}
 	g.Expect(state, append(lease, `enp1s0.* mtu 1400`, `!(?s)default via 10.0.0.1 .*default via 10.0.0.1 `)...)
 	g.Expect(clients, oneClient)
-	g.Expect("ls /etc/netplan; systemctl --failed", `!cloud-init.yaml`, `^0 loaded units`)
+	g.Expect(waited, `^0 loaded units`)
 
 	// With the server gone, only the guest can put the lease back.
 	n.StopServing()
@@ -52,14 +57,18 @@ func TestDHCPModeSurvivesARebootWithNoUserData(t *testing.T) {
 	}
 	g := n.Boot(m, guest.GuestInfo(info))
 	g.Expect(state, leases...)
+	g.Expect(waited, `^0 loaded units`)
 
-	delete(info, "guestinfo.userdata")
-	delete(info, "guestinfo.userdata.encoding")
-	g.Reboot(guest.GuestInfo(info))
-	g.Expect(state+"; hostname", append(leases, `^worker-1$`)...)
-	g.Expect(clients, `\Adhclient .*\ndhclient .*\z`)
-	g.Expect(kubeadmLog, `\Aname: 'worker-1'\njoined\z`)
-	g.Expect("cat /var/lib/cloud/instance/user-data.txt", `!kubeadm`)
+	// First with what vsphereprovision leaves of the user-data, and then with none.
+	for _, changes := range []map[string]string{guestinfo.AfterBoot(func(key string) string { return info[key] }), {"guestinfo.userdata": ""}} {
+		maps.Copy(info, changes)
+		g.Reboot(guest.GuestInfo(info))
+		g.Expect(state+"; hostname", append(leases, `^worker-1$`)...)
+		g.Expect(clients, `\Adhclient .*\ndhclient .*\z`)
+		g.Expect(kubeadmLog, `\Aname: 'worker-1'\njoined\z`)
+		g.Expect(waited, `^0 loaded units`)
+		g.Expect("cat /var/lib/cloud/instance/user-data.txt", `!kubeadm`)
+	}
 }
 
 // Nutanix and PowerVS have no network-config by which to turn the guest's own client off.

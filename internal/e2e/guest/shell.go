@@ -12,7 +12,7 @@ import (
 )
 
 // patience is for an emulated boot on a busy machine. Only a failing test waits it out.
-const patience = 10 * time.Minute
+const patience = 20 * time.Minute
 
 // A Shell runs scripts as root, by way of agent.sh.
 type Shell struct {
