@@ -11,6 +11,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -115,12 +116,14 @@ func (d *doctor) command() (*cobra.Command, error) {
 	fs.StringVarP(&d.namespace, "namespace", "n", "", "The namespace of the VM, of ConfigMap pools and IPAddressClaims, or of Clusters and Machines.")
 	fs.StringVarP(&d.output, "output", "o", "text", "The format: text or json.")
 	d.requestTimeout = 30 * time.Second
-	fs.Func("request-timeout", "The `duration` to wait for each answer of Kubernetes or etcd; a bare number is seconds. (default 30s)", func(text string) (err error) {
+	standard := flag.NewFlagSet("", flag.ContinueOnError)
+	standard.Func("request-timeout", "The `duration` to wait for each answer of Kubernetes or etcd; a bare number is seconds. (default 30s)", func(text string) (err error) {
 		if d.requestTimeout, err = clientcmd.ParseTimeout(text); err != nil || d.requestTimeout < 0 {
 			return errors.New("want a number of seconds, or a duration such as 2m")
 		}
 		return nil
 	})
+	fs.AddGoFlagSet(standard)
 
 	nodes, platform, balancers := d.nodesCommand(), d.platformCommand(), d.loadBalancersCommand()
 	root.AddCommand(nodes.Command, platform.Command, balancers.Command, d.poolsCommand(), d.vmCommand(), d.etcdCommand(), d.rancherCommand())

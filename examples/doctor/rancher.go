@@ -31,7 +31,10 @@ type setting struct {
 func (s setting) changed() time.Time {
 	last := s.CreationTimestamp.Time
 	for _, entry := range s.ManagedFields {
-		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:value"`)) {
+		if entry.Time == nil || !entry.Time.After(last) || entry.FieldsV1 == nil {
+			continue
+		}
+		if fields, err := entry.FieldsV1.MarshalJSON(); err == nil && bytes.Contains(fields, []byte(`"f:value"`)) {
 			last = entry.Time.Time
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -68,8 +68,22 @@ func (w workload) findings(at location, nodes []corev1.Node, dnsWaits bool) (fou
 	return found
 }
 
+// tolerates does without Toleration.ToleratesTaint, whose signature differs between the versions that we build on.
 func (w workload) tolerates(taint corev1.Taint) bool {
-	return slices.ContainsFunc(w.pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, true) })
+	return slices.ContainsFunc(w.pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		matches := t.Value == taint.Value
+		have, haveErr := strconv.ParseInt(taint.Value, 10, 64)
+		bound, boundErr := strconv.ParseInt(t.Value, 10, 64)
+		switch t.Operator {
+		case corev1.TolerationOpExists:
+			matches = true
+		case "Lt":
+			matches = haveErr == nil && boundErr == nil && have < bound
+		case "Gt":
+			matches = haveErr == nil && boundErr == nil && have > bound
+		}
+		return matches && (t.Key == "" || t.Key == taint.Key) && (t.Effect == "" || t.Effect == taint.Effect)
+	})
 }
 
 // place counts the Nodes that could take w, and says what keeps it from the others.

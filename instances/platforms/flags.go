@@ -35,7 +35,8 @@ type Options struct {
 	// Harvester holds Harvester's flags. Its Environ and OnRemark are ignored.
 	Harvester kubevirt.LoadOptions
 
-	noEndpointSlices bool // --controllers turns them off
+	clusterNameParsed bool // so that even an empty one counts
+	noEndpointSlices  bool // --controllers turns them off
 }
 
 // AddFlags adds the replaced controllers' own flags to fs, with o's present values as their defaults.
@@ -64,7 +65,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 // file --cloud-config plainly is. Harvester's also sets --authentication-skip-lookup.
 func (o *Options) ApplyDefaults(fs *pflag.FlagSet) error {
 	if name := fs.Lookup("cluster-name"); name != nil {
-		o.ClusterName = name.Value.String()
+		o.ClusterName, o.clusterNameParsed = name.Value.String(), true
 	}
 	if err := o.takeSliceController(fs); err != nil {
 		return err

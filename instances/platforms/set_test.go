@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/providerkit/providerkit/instances"
@@ -80,6 +81,20 @@ func TestHarvesterAndKubeVirtOfferLoadBalancersByDefault(t *testing.T) {
 		}
 		if !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s; want %s", c.text, got, c.want)
+		}
+	}
+}
+
+func TestLoadBalancersAreNamedByTheFlagAsItIs(t *testing.T) {
+	for name, want := range map[string]string{"dev": "dev-", "": "a-"} {
+		var opts Options
+		fs := pflag.NewFlagSet("", pflag.ContinueOnError)
+		fs.String("cluster-name", name, "")
+		must(t, opts.ApplyDefaults(fs))
+		set, err := Open("harvester", "../kubevirt/testdata/harvester.kubeconfig", opts)
+		must(t, err)
+		if got := set.LoadBalancer.GetLoadBalancerName(t.Context(), name, &corev1.Service{}); !strings.HasPrefix(got, want) {
+			t.Errorf("%q: got %s", name, got)
 		}
 	}
 }

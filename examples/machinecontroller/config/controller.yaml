@@ -38,7 +38,7 @@ kind: ClusterRole
 metadata:
   name: kitmachine-pools
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

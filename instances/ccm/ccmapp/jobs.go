@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/names"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 	genericapp "k8s.io/controller-manager/app"
@@ -62,7 +63,11 @@ func DroppedJobs(ctx context.Context, client kubernetes.Interface, fs *pflag.Fla
 			jobs = append(jobs, DroppedJob{r.Kind, fmt.Sprintf("%s: %s, which this controller does not serve", r.File, r.Text), fix})
 		}
 	}
-	fix := fixes[instances.RemarkLoadBalancers]
+	why, fix := "this controller serves no load balancers here", fixes[instances.RemarkLoadBalancers]
+	if err := refusal(ctx, opts.LoadBalancer); err != nil && Runs(fs, names.ServiceLBController) {
+		why = fmt.Sprintf("the platform does not let this controller serve load balancers (%v)", err)
+		fix = "give its account there the rights in docs/load-balancers.md, or add --controllers=*,-" + names.ServiceLBController
+	}
 	if fix == "" {
 		return jobs, nil
 	}
@@ -76,10 +81,25 @@ func DroppedJobs(ctx context.Context, client kubernetes.Interface, fs *pflag.Fla
 			which += fmt.Sprintf(" and %d more", len(left)-1)
 		}
 		jobs = append(jobs, DroppedJob{instances.RemarkLoadBalancers, fmt.Sprintf(
-			"this controller serves no load balancers here, so nothing would update %s, and a deletion would hang on the finalizer %s",
-			which, servicehelpers.LoadBalancerCleanupFinalizer), fix})
+			"%s, so nothing would update %s, and a deletion would hang on the finalizer %s",
+			why, which, servicehelpers.LoadBalancerCleanupFinalizer), fix})
 	}
 	return jobs, nil
+}
+
+// refusal returns a platform's own word that it will not serve a load balancer that has the method Check.
+// An outage is no refusal, and must not keep Nodes waiting.
+func refusal(ctx context.Context, balancer cloudprovider.LoadBalancer) error {
+	checker, ok := balancer.(interface{ Check(context.Context) error })
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if err := checker.Check(ctx); apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 // standalone names the programs that run upstream's service controller beside a CCM, and so use its finalizer.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	cloudprovider "k8s.io/cloud-provider"
@@ -18,6 +19,13 @@ import (
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm"
 )
+
+type failing struct {
+	cloudprovider.LoadBalancer
+	err error
+}
+
+func (f failing) Check(context.Context) error { return f.err }
 
 func TestDroppedJobs(t *testing.T) {
 	client := fake.NewClientset(&corev1.Service{ObjectMeta: metav1.ObjectMeta{
@@ -32,6 +40,8 @@ func TestDroppedJobs(t *testing.T) {
 		{"", ccm.Options{}, "[LoadBalancers]"},
 		{"", ccm.Options{Remarks: remarks}, "[LoadBalancers Routes LoadBalancers]"},
 		{"", ccm.Options{Remarks: remarks, LoadBalancer: struct{ cloudprovider.LoadBalancer }{}}, "[Routes]"},
+		{"", ccm.Options{LoadBalancer: failing{err: apierrors.NewForbidden(corev1.Resource("services"), "", nil)}}, "[LoadBalancers]"},
+		{"", ccm.Options{LoadBalancer: failing{err: apierrors.NewServiceUnavailable("")}}, "[]"},
 		{"--controllers=*,-service", ccm.Options{Remarks: remarks}, "[Routes]"},
 		{"--controllers=* --controllers=-service-lb-controller,-route", ccm.Options{Remarks: remarks}, "[]"},
 		{"--controllers=cloud-node,cloud-node-lifecycle", ccm.Options{Remarks: remarks}, "[]"},

@@ -91,6 +91,8 @@ func testNoJobIsDropped(r *run) {
 	r.write(config, plain)
 	r.addService("service.kubernetes.io/load-balancer-cleanup")
 	r.refused(args, "Service default/web")
+	_, harvester := r.hostByChart("harvester", "loadBalancers=false")
+	r.refused([]string{"--cloud-provider=harvester", "--cloud-config=" + harvester}, "Service default/web", "cannot list resource \"loadbalancers\"")
 
 	r.write(config, plain+"loadBalancer: {size: SMALL}\nroute: {routerPath: /t1}\nnode: {}\n")
 	r.install("provider=vsphere", "loadBalancers=false", "extraArgs={--configure-cloud-routes=false}")
