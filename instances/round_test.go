@@ -2,8 +2,8 @@ package instances_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -74,26 +74,27 @@ func TestHeldNodesCostLittle(t *testing.T) {
 }
 
 func TestLivingNodesComeBeforeProofs(t *testing.T) {
-	// The platform answers one search a second, in order of arrival.
 	h := &hooked{Fake: instancestest.NewFake(instances.Info{ComparableUUID: true, Parallel: 2})}
 	alone(t, h, defaults, func(w *world) {
-		turn := make(chan struct{}, 1)
-		h.find = func(ctx context.Context, _ instances.Query) error {
-			turn <- struct{}{}
+		var proofs atomic.Int32
+		h.find = func(ctx context.Context, q instances.Query) error {
+			takes := 4 * time.Second
+			if q.Name != "joiner" {
+				proofs.Add(1)
+				takes = time.Second
+			}
 			select {
-			case <-time.After(time.Second):
+			case <-time.After(takes):
 			case <-ctx.Done():
 			}
-			<-turn
 			return nil
 		}
-		w.sweep(w.killAll(w.addMany(101)[:100]), time.Second)
-		var joiners []instances.Node
-		for i := range 10 {
-			joiners = append(joiners, w.unclaimed(w.add(fmt.Sprint("joiner-", i))))
-		}
-		if failed, took := w.refresh(joiners); failed > 0 || took > 30*time.Second {
-			w.Errorf("in the midst of 100 proofs, %d new Nodes failed, and ten took %v", failed, took)
+		w.wantKept(w.killAll(w.addMany(101)[:100])[0], 0)
+		before := proofs.Load()
+		w.find(w.unclaimed(w.add("joiner")))
+		// Two may have begun just before it, and two just after.
+		if began := proofs.Load() - before; before == 0 || before > 50 || began > 4 {
+			w.Errorf("after %d of 100 proofs, %d more began while a new Node waited", before, began)
 		}
 	})
 }
