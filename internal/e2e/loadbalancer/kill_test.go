@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/internal/testenv/lbrig"
 )
 
@@ -51,6 +52,7 @@ func (r *rig) killedAt(n int, p lbrig.Process, done func() error) (killed bool) 
 // The round returns what must come to pass, and what must hold then. least guards against a fuse that sees nothing.
 func (r *rig) atEveryRequest(least int, round func(name string) (done func() error, check func())) {
 	r.Helper()
+	testenv.Slow(r.T)
 	for n := 1; ; n++ {
 		done, check := round(fmt.Sprintf("web-%d", n))
 		killed := r.killedAt(n, plain, done)

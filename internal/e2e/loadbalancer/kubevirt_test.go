@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
 
+	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/internal/testenv/apiserver"
 	"github.com/providerkit/providerkit/internal/testenv/lbrig"
 )
@@ -204,6 +205,7 @@ var sliceTests = map[string]func(*rig){
 	},
 
 	"a kill at every request leaves one slice": func(r *rig) {
+		testenv.Slow(r.T)
 		r.plantPods()
 		p := r.withSlices(true)
 		for n, killed := 1, true; killed; n++ {

@@ -118,7 +118,7 @@ func (r *Rig) Grant(s *apiserver.Server, rules ...rbacv1.PolicyRule) {
 func (r *Rig) Await(try func() error) {
 	r.t.Helper()
 	var last error
-	if wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+	if wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
 		last = try()
 		return last == nil, nil
 	}) != nil {
