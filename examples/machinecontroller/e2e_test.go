@@ -24,17 +24,27 @@ import (
 	"github.com/providerkit/providerkit/ipam"
 )
 
-// twentyMachines runs the whole program, with ten machines on each platform and one pool for them all.
-func twentyMachines(w *world, ccm string) {
-	ctx, stop := context.WithCancel(w.Context())
+// startController runs the whole program in this process.
+func (w *world) startController() (stop func()) {
+	ctx, cancel := context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := run(ctx, w.options, func() (*rest.Config, error) { return w.account, nil }); err != nil {
 			w.Errorf("the controller: %v", err)
 		}
 	})
-	defer running.Wait()
-	defer stop()
+	return func() {
+		cancel()
+		running.Wait()
+		// The next one would wait for it to expire.
+		must(w.T, client.IgnoreNotFound(w.Client.CoordinationV1().Leases(w.options.leaderNamespace).Delete(w.Context(), "kitmachine-controller", metav1.DeleteOptions{})))
+	}
+}
+
+// twentyMachines runs the whole program, with ten machines on each platform and one pool for them all.
+func twentyMachines(w *world, ccm string) {
+	ctx := w.Context()
+	defer w.startController()()
 
 	var names []string
 	start := time.Now()
@@ -123,15 +133,20 @@ func (w *world) startCCM(binary string) (stop func()) {
 	config := filepath.Join(w.TempDir(), "platforms.yaml")
 	must(w.T, os.WriteFile(config, fmt.Appendf(nil, "version: 1\nplatforms: [{provider: vsphere, config: %q}, {provider: harvester, config: %q}]\n",
 		w.options.vsphereConfig, w.options.harvesterConfig), 0o600))
-	cmd := exec.Command(binary, "--cloud-provider=providerkit", "--cloud-config="+config, "--kubeconfig="+w.kubeconfig,
+	return w.start(binary, "--cloud-provider=providerkit", "--cloud-config="+config,
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=200")
+}
+
+// start runs a program as an administrator of the API server.
+func (w *world) start(binary string, args ...string) (stop func()) {
+	cmd := exec.Command(binary, append(args, "--kubeconfig="+w.kubeconfig)...)
 	var log bytes.Buffer
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, &log, &log
 	must(w.T, cmd.Start())
 	stop = sync.OnceFunc(func() {
 		_, _ = cmd.Process.Signal(syscall.SIGKILL), cmd.Wait()
 		if w.Failed() {
-			w.Logf("the CCM's log ends:\n%s", log.Bytes()[max(0, log.Len()-4000):])
+			w.Logf("the log of %s ends:\n%s", filepath.Base(binary), log.Bytes()[max(0, log.Len()-4000):])
 		}
 	})
 	w.Cleanup(stop)

@@ -11,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/etcdclean/etcdkube"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/internal/testenv/etcdcluster"
 	"github.com/providerkit/providerkit/internal/testenv/etcdkubelet"
@@ -23,7 +24,7 @@ func etcdMembers(outer *world) {
 	step := func(name string, m *etcdcluster.Member, test func(w *world, m *etcdcluster.Member)) {
 		ok := outer.Run(name, func(t *testing.T) {
 			w := outer.newWorld(t, "vsphere")
-			w.life.cleaners.options.Timeout = etcdcluster.Timeout
+			w.life.cleaners.Options.Timeout = etcdcluster.Timeout
 			w.create(&corev1.Secret{ObjectMeta: w.meta(clusterName + "-etcd"), Data: map[string][]byte{"tls.crt": etcd.CA.CertPEM, "tls.key": etcd.CA.KeyPEM}})
 			w.add("vm", w.spec())
 			w.until("vm", ready)
@@ -85,11 +86,14 @@ func etcdMembers(outer *world) {
 		w.age(time.Hour)
 		w.awaitEtcd(isFalse, string(etcdclean.ReasonLastVoter))
 
-		// Nor does one failure to reach etcd, just after a restart, let the VM go.
-		w.age(time.Hour)
+		// Nor does losing sight of etcd let the VM go, however often the controller restarts.
 		w.remove(&corev1.Secret{ObjectMeta: w.meta(clusterName + "-kubeconfig")})
-		w.restart(forever)
-		w.awaitEtcd(isUnknown, string(etcdclean.ReasonUnreachable))
+		for range 2 {
+			w.age(time.Hour)
+			w.restart(forever)
+			w.life.etcdTimeout = time.Minute
+			w.awaitEtcd(isFalse, string(etcdclean.ReasonLastVoter))
+		}
 
 		w.patch(w.kit("vm"), fmt.Sprintf(`{"metadata": {"annotations": {%q: ""}}}`, skipEtcdAnnotation))
 		w.pass("vm")
@@ -97,15 +101,16 @@ func etcdMembers(outer *world) {
 		stays(w, m)
 	})
 	last.Crash()
-	step("UnreachableClusterIsGivenUpAfterTheTimeout", last, func(w *world, _ *etcdcluster.Member) {
-		w.life.cleaners.options.Timeout = time.Second
+	step("UnreachableClusterIsGivenUpOnlyWithATimeout", last, func(w *world, _ *etcdcluster.Member) {
+		w.life.cleaners.Options.Timeout = time.Second
 		w.awaitEtcd(isUnknown, string(etcdclean.ReasonUnreachable))
-		w.age(w.options.etcdTimeout / 2)
+		w.age(24 * time.Hour)
 		w.awaitEtcd(isUnknown, string(etcdclean.ReasonUnreachable))
+		w.wantCondition("vm", conditionEtcd, isUnknown, string(etcdclean.ReasonUnreachable), skipEtcdAnnotation)
 		w.wantCondition("vm", provision.ConditionDeleting, isTrue, "WaitingForEtcd", "")
-		w.age(w.options.etcdTimeout / 2)
+		w.life.etcdTimeout = time.Hour
 		w.pass("vm")
-		w.wantCondition("vm", conditionEtcd, isFalse, reasonGaveUp, "")
+		w.wantCondition("vm", conditionEtcd, isFalse, etcdkube.ReasonGaveUp, "")
 		w.down("vm")
 	})
 	outer.Run("AMachineThatNeverHadAVMDoesNotWait", func(t *testing.T) {

@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere/vsphereprovision"
 	"github.com/providerkit/providerkit/ipam"
@@ -311,6 +313,11 @@ func dhcp(w *world) {
 	w.up("web")
 	if got := address(w.get("web")); !strings.HasPrefix(got, "198.18.") {
 		w.Errorf("got %v, want the simulator's lease", got)
+	}
+	secret := &corev1.Secret{}
+	must(w.T, w.admin.Get(w.Context(), client.ObjectKey{Namespace: w.host.Namespace(), Name: "web-cloud-init"}, secret))
+	if config, err := cloudinit.ParseNetwork(secret.Data["networkdata"]); err != nil || fmt.Sprint(config.Interfaces[0].DNS.Servers) != fmt.Sprint(spec.DNS) {
+		w.Errorf("the guest gets %+v, %v; want the name servers %s", config, err, spec.DNS)
 	}
 	// With its Machine and Cluster gone first, it is still taken down.
 	w.remove(w.machine("web"))

@@ -23,7 +23,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/providerkit/providerkit/etcdclean"
-	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/etcdclean/etcdkube"
 )
 
 type options struct {
@@ -43,7 +43,7 @@ func (o *options) addFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.vsphereConfig, "vsphere-config", "", "a vsphere.conf with one vCenter")
 	fs.StringVar(&o.harvesterConfig, "harvester-config", "", "a kubeconfig for Harvester, whose context names the VMs' namespace")
 	fs.StringVar(&o.distribution, "distribution", string(etcdclean.Kubeadm), "how etcd members are named: kubeadm or rke2")
-	fs.DurationVar(&o.etcdTimeout, "etcd-timeout", 10*time.Minute, "how long a deletion waits for an etcd that does not answer")
+	fs.DurationVar(&o.etcdTimeout, "etcd-timeout", 0, "destroy a machine whose etcd has not answered for this long, though its member may remain; 0 is never")
 	fs.DurationVar(&o.poll, "poll", 5*time.Second, "how often to look at a machine that is on its way up or down")
 	fs.IntVar(&o.workers, "workers", 10, "how many machines to reconcile at once")
 	fs.BoolVar(&o.leaderElect, "leader-elect", true, "hold a Lease, so that only one replica acts")
@@ -60,8 +60,8 @@ func (o *options) validate() error {
 		return errors.New("set --vsphere-config, --harvester-config or both")
 	case d != etcdclean.Kubeadm && d != etcdclean.RKE2:
 		return fmt.Errorf("--distribution is %q; want kubeadm or rke2", d)
-	case o.poll <= 0 || o.etcdTimeout <= 0 || o.workers <= 0:
-		return errors.New("--poll, --etcd-timeout and --workers must be positive")
+	case o.poll <= 0 || o.etcdTimeout < 0 || o.workers <= 0:
+		return errors.New("--poll and --workers must be positive, and --etcd-timeout not negative")
 	}
 	return nil
 }
@@ -131,10 +131,7 @@ func newReconciler(opts options, config *rest.Config, p platforms) (*reconciler,
 	core := clientset.CoreV1()
 	return &reconciler{
 		options: opts, client: uncached, core: core, provisioner: p.provisioner,
-		pools: &pools{core: core, management: untyped, harvester: p.harvester.Client, byName: map[string]*ipam.Pool{}},
-		cleaners: &cleaners{
-			core: core, options: etcdclean.Options{Distribution: etcdclean.Distribution(opts.distribution)},
-			byCluster: map[client.ObjectKey]*etcdclean.Cleaner{},
-		},
+		pools:    &pools{core: core, management: untyped, harvester: p.harvester.Client},
+		cleaners: &etcdkube.Cleaners{Secrets: core, Options: etcdclean.Options{Distribution: etcdclean.Distribution(opts.distribution)}},
 	}, nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/providerkit/providerkit/cloudinit"
 	"github.com/providerkit/providerkit/etcdclean"
+	"github.com/providerkit/providerkit/etcdclean/etcdkube"
 	"github.com/providerkit/providerkit/instances/kube"
 	"github.com/providerkit/providerkit/instances/nodeinit"
 	"github.com/providerkit/providerkit/instances/provision"
@@ -31,8 +32,7 @@ const (
 	skipEtcdAnnotation = "infrastructure.cluster.x-k8s.io/skip-etcd-removal"
 
 	conditionNode = "NodeInitialized"
-	conditionEtcd = "EtcdMemberRemoved"
-	reasonGaveUp  = "GaveUp"
+	conditionEtcd = etcdkube.ConditionRemoved
 
 	nodeTimeout = 15 * time.Second
 )
@@ -46,7 +46,7 @@ type reconciler struct {
 
 	provisioner func(KitMachineSpec) (*provision.Provisioner, error)
 	pools       *pools
-	cleaners    *cleaners
+	cleaners    *etcdkube.Cleaners
 }
 
 // Reconcile runs one pass, and writes the status that it observed even if it failed.
@@ -94,15 +94,15 @@ func (r *reconciler) pass(ctx context.Context, s scope) (time.Duration, error) {
 	if deleting {
 		return r.down(ctx, s, vm, want, pool)
 	}
-	// The address is reserved only by a pass that needs boot data, so an adopted VM takes none.
+	// The address is reserved only by a pass that needs boot data, so an adopted VM takes no second one.
 	want.BootData = func(ctx context.Context) (cloudinit.Data, error) { return r.bootData(ctx, s, pool) }
-	return r.up(ctx, s, vm, want)
+	return r.up(ctx, s, vm, want, pool)
 }
 
 // mark names the machine to the platform and the pool. It has no UID, which clusterctl move would change.
 func (r *reconciler) mark(s scope) string { return r.installation + "/" + s.Namespace + "/" + s.Name }
 
-func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner, want provision.Machine) (time.Duration, error) {
+func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner, want provision.Machine, pool holding) (time.Duration, error) {
 	if err := r.save(ctx, s, func(m *KitMachine) { controllerutil.AddFinalizer(m, finalizer) }); err != nil {
 		return 0, err
 	}
@@ -115,14 +115,19 @@ func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner,
 	if result.Ready || (result.ProviderID != "" && result.ProviderID == s.machine.Spec.ProviderID) {
 		s.Status.Initialization.Provisioned = true
 	}
+	// Otherwise the last addresses stay: they help to find the etcd member of a VM that is gone.
+	if result.Ready {
+		s.Status.Addresses = nil
+		for _, a := range result.Addresses {
+			s.Status.Addresses = append(s.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Role), Address: a.IP.String()})
+		}
+	}
+	if result.Adopted && pool.Allocator != nil && pool.adopt(ctx, s, result.Instance.Name) {
+		result.RequeueAfter = r.poll
+	}
 	if !result.Ready {
-		// The last addresses stay: they help to find the etcd member of a VM that is gone.
 		s.set(conditionNode, metav1.ConditionUnknown, provision.ReasonWaiting, "waiting for the VM")
 		return result.RequeueAfter, errEnsure
-	}
-	s.Status.Addresses = nil
-	for _, a := range result.Addresses {
-		s.Status.Addresses = append(s.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Role), Address: a.IP.String()})
 	}
 
 	switch node, err := r.initNode(ctx, s, result); {
@@ -153,21 +158,8 @@ func (r *reconciler) bootData(ctx context.Context, s scope, pool holding) (cloud
 	if len(data.Bootstrap) == 0 {
 		return cloudinit.Data{}, fmt.Errorf("the bootstrap Secret %s has nothing under \"value\"", *name)
 	}
-	if pool.Allocator == nil {
-		return data, nil
-	}
-	dns := make([]netip.Addr, len(s.Spec.DNS))
-	for i, server := range s.Spec.DNS {
-		if dns[i], err = netip.ParseAddr(server); err != nil {
-			return cloudinit.Data{}, fmt.Errorf("spec.dns: %w", err)
-		}
-	}
-	lease, err := pool.Reserve(ctx, ipam.Request{Owner: pool.owner})
-	if err != nil {
-		return cloudinit.Data{}, fmt.Errorf("%s: %w", ipam.Reason(err), err)
-	}
-	data.Network = netconfig.Static(lease.Address, lease.Gateway, dns...)
-	return data, nil
+	data.Network, err = pool.network(ctx, s.Spec.DNS)
+	return data, err
 }
 
 func (r *reconciler) initNode(ctx context.Context, s scope, result provision.Result) (nodeinit.Result, error) {
@@ -194,8 +186,9 @@ func (r *reconciler) initNode(ctx context.Context, s scope, result provision.Res
 // down keeps this order: a member outlasting its VM costs quorum, and a VM outlasting its lease shares an address.
 func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisioner, want provision.Machine, pool holding) (time.Duration, error) {
 	meta.RemoveStatusCondition(&s.Status.Conditions, conditionNode)
+	meta.RemoveStatusCondition(&s.Status.Conditions, conditionAddress)
 	if s.clusterGoing() {
-		r.cleaners.forget(client.ObjectKey{Namespace: s.Namespace, Name: s.clusterName()})
+		r.cleaners.Forget(client.ObjectKey{Namespace: s.Namespace, Name: s.clusterName()})
 	}
 	if after, err := r.leaveEtcd(ctx, s); after > 0 || err != nil {
 		s.deleting("WaitingForEtcd", "waiting for the etcd member's removal; see the condition "+conditionEtcd)
@@ -220,20 +213,13 @@ func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisione
 	return 0, r.save(ctx, s, func(m *KitMachine) { controllerutil.RemoveFinalizer(m, finalizer) })
 }
 
-// leaveEtcd returns how long to wait, or zero if the VM may go. Its condition is Unknown while the obstacle
-// should pass by itself, and the timeout runs only then: a refusal waits for a person.
+// leaveEtcd returns how long to wait, or zero if the VM may go.
 func (r *reconciler) leaveEtcd(ctx context.Context, s scope) (time.Duration, error) {
-	var opts etcdclean.CallOptions
-	switch last := meta.FindStatusCondition(s.Status.Conditions, conditionEtcd); {
-	case last != nil && (last.Status == metav1.ConditionTrue || last.Reason == reasonGaveUp):
-		return 0, nil
-	case s.clusterGoing() || !s.mayBeEtcdMember():
+	if s.clusterGoing() || !s.mayBeEtcdMember() {
 		meta.RemoveStatusCondition(&s.Status.Conditions, conditionEtcd)
 		return 0, nil
-	case last != nil && last.Status == metav1.ConditionUnknown:
-		opts.Deadline = last.LastTransitionTime.Add(r.etcdTimeout)
 	}
-	cleaner, err := r.cleaners.of(client.ObjectKeyFromObject(s.cluster))
+	cleaner, err := r.cleaners.For(client.ObjectKeyFromObject(s.cluster))
 	if err != nil {
 		return 0, err
 	}
@@ -244,23 +230,9 @@ func (r *reconciler) leaveEtcd(ctx context.Context, s scope) (time.Duration, err
 	for _, a := range s.Status.Addresses {
 		member.Addresses = append(member.Addresses, a.Address)
 	}
-
-	switch result, err := cleaner.Remove(ctx, member, opts); {
-	case err != nil:
-		return 0, err
-	case result.Done():
-		s.set(conditionEtcd, metav1.ConditionTrue, string(result.Outcome), result.Message)
-	case result.Outcome == etcdclean.Refused:
-		s.set(conditionEtcd, metav1.ConditionFalse, string(result.Reason), result.Message+"; to destroy the VM regardless, add the annotation "+skipEtcdAnnotation)
-		return result.RequeueAfter, nil
-	case result.GiveUp:
-		ctrl.LoggerFrom(ctx).Info("Destroying a VM whose etcd member may remain", "node", member.NodeName, "cause", result.Message)
-		s.set(conditionEtcd, metav1.ConditionFalse, reasonGaveUp, result.Message)
-	default:
-		s.set(conditionEtcd, metav1.ConditionUnknown, string(result.Reason), result.Message)
-		return result.RequeueAfter, nil
-	}
-	return 0, nil
+	return etcdkube.Remove(ctx, cleaner, member, &s.Status.Conditions, etcdkube.RemoveOptions{
+		Timeout: r.etcdTimeout, Override: "add the annotation " + skipEtcdAnnotation, Generation: s.Generation,
+	})
 }
 
 // save writes an edit of the metadata or spec, if it changes anything, and leaves the pass's status alone.

@@ -80,16 +80,20 @@ func TestOnAPIServer(t *testing.T) {
 	s.run(t, "NoPoolMeansDHCP", "harvester", dhcp)
 	s.run(t, "CRDRefusesChangesThatWouldLeak", "vsphere", immutable)
 	s.run(t, "SampleMakesRunningMachines", "vsphere", sample)
+	s.run(t, "AdoptedAddressIsTakenOver", "vsphere", adoptedAddress)
+	s.run(t, "UnderClusterAPI", "vsphere", underClusterAPI)
 	s.run(t, "Etcd", "vsphere", etcdMembers)
 	s.run(t, "TwentyMachinesAgreeWithTheCCM", "vsphere", func(w *world) { twentyMachines(w, testenv.Build(w, "examples/ccm")) })
 }
 
 func newStage(t *testing.T) *stage {
 	ctrl.SetLogger(logr.Discard())
-	crds := []string{"testdata/cluster-api-crds.yaml", filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/claim-crds.yaml"), filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/ippool-crd.yaml")}
+	own := filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata")
+	crds := []string{filepath.Join(own, "claim-crds.yaml"), filepath.Join(own, "ippool-crd.yaml")}
 	if real, ok := testenv.Corpus("crds"); ok {
-		crds = []string{real}
+		crds, _ = filepath.Glob(filepath.Join(real, "[il]*.yaml")) // ipam and loadbalancer
 	}
+	crds = append(crds, testenv.Tool(t, "cluster-api/crds"))
 	s := &stage{Server: apiserver.Start(t, append(crds, "config/crd.yaml")...)}
 	scheme, err := newScheme()
 	must(t, err)

@@ -35,7 +35,7 @@ type KitMachineSpec struct {
 
 	// Pool gives the first NIC its address. Without one, the guest is left to use DHCP.
 	Pool claims.PoolRef `json:"pool,omitzero"`
-	// DNS lists the name servers that go with an address from Pool.
+	// DNS lists the first NIC's name servers.
 	DNS []string `json:"dns,omitempty"`
 }
 

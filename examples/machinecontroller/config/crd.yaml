@@ -59,7 +59,7 @@ spec:
                     kind: {type: string, minLength: 1, maxLength: 63}
                     name: {type: string, minLength: 1, maxLength: 253}
                 dns:
-                  description: The name servers that go with an address from the pool.
+                  description: The first NIC's name servers.
                   type: array
                   items: {type: string}
                 vsphere:

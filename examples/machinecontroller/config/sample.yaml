@@ -9,7 +9,7 @@ metadata:
     ipam.providerkit/pool: "true"
     clusterctl.cluster.x-k8s.io/move: "" # or its leases would stay behind
 data:
-  format: ipam.providerkit/v1
+  format: ipam.providerkit/v2
   spec: |
     ranges:
       - {subnet: 192.0.2.0/24, gateway: 192.0.2.1}
