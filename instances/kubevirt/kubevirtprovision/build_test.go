@@ -3,6 +3,7 @@ package kubevirtprovision
 import (
 	"flag"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,6 +18,9 @@ import (
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")
+
+// noTime is what older versions of apimachinery write for an object that is not yet created.
+var noTime = regexp.MustCompile(`(?m)^ *creationTimestamp: null\n|"creationTimestamp":null,`)
 
 // The file also fixes the stored form of the mark.
 func TestAFullSpecBuildsTheGoldenVM(t *testing.T) {
@@ -41,6 +45,7 @@ func TestAFullSpecBuildsTheGoldenVM(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := yaml.Marshal(vm)
+	got = noTime.ReplaceAll(got, nil)
 	if err == nil && *update {
 		err = os.WriteFile("testdata/vm.golden", got, 0o600)
 	}

@@ -134,6 +134,24 @@ func clone(ctx *simulator.Context, vm *simulator.VirtualMachine, req *types.Clon
 	if res.Fault() == nil {
 		task := ctx.Map.Get(res.(*methods.CloneVM_TaskBody).Res.Returnval)
 		ctx.Map.AtomicUpdate(ctx, task, []types.PropertyChange{{Name: "info.eventChainId", Val: chain}})
+		completeClone(ctx, task.(*simulator.Task), req.Spec.Config)
 	}
 	return res
+}
+
+// completeClone applies the part of a clone's config that older simulators drop.
+func completeClone(ctx *simulator.Context, task *simulator.Task, config *types.VirtualMachineConfigSpec) {
+	task.Wait()
+	ref, _ := task.Info.Result.(types.ManagedObjectReference)
+	vm, made := ctx.Map.Get(ref).(*simulator.VirtualMachine)
+	if !made || config == nil || (config.InstanceUuid != "" && config.InstanceUuid == vm.Config.InstanceUuid) {
+		return
+	}
+	var res soap.HasFault
+	ctx.WithLock(vm, func() {
+		res = vm.ReconfigVMTask(ctx, &types.ReconfigVM_Task{This: ref, Spec: types.VirtualMachineConfigSpec{
+			ExtraConfig: config.ExtraConfig, Uuid: config.Uuid, InstanceUuid: config.InstanceUuid, NumCPUs: config.NumCPUs, MemoryMB: config.MemoryMB,
+		}})
+	})
+	ctx.Map.Get(res.(*methods.ReconfigVM_TaskBody).Res.Returnval).(*simulator.Task).Wait()
 }
