@@ -2,19 +2,25 @@
 package textfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/providerkit/providerkit/internal/limit"
 )
 
 // ReadFile returns the cleaned text of a config file. Its errors name the file.
 func ReadFile(path string) ([]byte, error) {
+	data, err := ReadBytes(path)
+	return Clean(data), err
+}
+
+// ReadBytes is ReadFile for what must not be cleaned, such as a password.
+func ReadBytes(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil && IsPasted(path) {
 		return nil, ErrPasted
@@ -22,7 +28,7 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := Read(f)
+	data, err := io.ReadAll(bounded(f))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -31,26 +37,22 @@ func ReadFile(path string) ([]byte, error) {
 
 // Read returns the cleaned text of a config file, within the limit for one.
 func Read(r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(limit.Reader(r, "config file size", limit.ConfigBytes))
+	data, err := io.ReadAll(bounded(r))
 	if err != nil {
 		return nil, err
 	}
 	return Clean(data), nil
 }
 
+func bounded(r io.Reader) io.Reader { return limit.Reader(r, "config file size", limit.ConfigBytes) }
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Clean returns data with no byte order mark, UTF-16 decoded, and lines ended by LF.
 func Clean(data []byte) []byte {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		if text, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
-			data = text
-		}
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	if !bytes.Contains(data, []byte("\n")) {
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	}
-	return data
+	// The decoders replace what they cannot read, and never fail.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return []byte(lineEnds.Replace(string(text)))
 }
 
 // List splits a comma list, dropping spaces around items and empty items.

@@ -1,0 +1,97 @@
+package driverkit
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/providerkit/providerkit/internal/textfile"
+)
+
+// ReadFile returns the text of a config file of at most 4 MiB, as UTF-8 with no byte order mark and with
+// lines ended by LF. Its errors name the file, unless path looks like a file's text pasted in its place.
+func ReadFile(path string) ([]byte, error) { return textfile.ReadFile(path) }
+
+// ReadText is [ReadFile] for text from elsewhere, such as a key of a Secret.
+func ReadText(r io.Reader) ([]byte, error) { return textfile.Read(r) }
+
+// ReadSecret returns the [Secret] in a file of at most 4 MiB.
+func ReadSecret(path string) (string, error) {
+	data, err := textfile.ReadBytes(path)
+	return Secret(data), err
+}
+
+// Secret returns a password, a token or a PEM bundle byte for byte, but for what an editor puts
+// around it: a UTF-8 byte order mark, and one line ending.
+func Secret(data []byte) string {
+	s, ended := strings.CutSuffix(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+	if ended {
+		return strings.TrimSuffix(s, "\r")
+	}
+	return s
+}
+
+// DecodeYAML is yaml.Unmarshal with the errors of [ParseError].
+func DecodeYAML[T any](data []byte, into *T) error {
+	if err := yaml.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("not valid YAML: %w; indent with spaces, and quote a value that begins with one of *&!@%%`[{", ParseError(data, err))
+	}
+	return nil
+}
+
+// DecodeJSON is json.Unmarshal with errors that give the line and the key, and never a value.
+func DecodeJSON[T any](data []byte, into *T) error {
+	err := json.Unmarshal(data, into)
+	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
+	var syntax *json.SyntaxError
+	var mistyped *json.UnmarshalTypeError
+	switch {
+	case errors.As(err, &syntax):
+		return fmt.Errorf("line %d: not valid JSON; look for a missing or extra comma, quote or bracket, or a comment", line(syntax.Offset))
+	case errors.As(err, &mistyped):
+		want := map[reflect.Kind]string{
+			reflect.String: "a string", reflect.Int: "a whole number, without quotes", reflect.Bool: "true or false, without quotes",
+			reflect.Slice: "a list", reflect.Struct: "an object", reflect.Map: "an object",
+		}[mistyped.Type.Kind()]
+		return fmt.Errorf("line %d: %s must be %s", line(mistyped.Offset), cmp.Or(mistyped.Field, "the whole"), cmp.Or(want, mistyped.Type.String()))
+	}
+	return ParseError(data, err)
+}
+
+var (
+	position = regexp.MustCompile(`(?s)(?:^|\bline )(\d+)(?::\d+)?: (.*)`)
+	keyFirst = regexp.MustCompile(`^[\s-]*([A-Za-z][\w.-]{0,63})\s*(:\s|=\s*[^=\s])`)
+)
+
+// ParseError makes the error of a parser that read data fit for a log. Parsers quote what they cannot
+// read, which may be a password, so the text is cut at its first quotation mark or YAML tag. If it has
+// a line number, that line's key is named. For nil it returns nil.
+func ParseError(data []byte, err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	if i := strings.IndexAny(text, "\"'`!"); i >= 0 {
+		text = text[:i] + "..."
+	}
+	at := position.FindStringSubmatch(text)
+	if at == nil {
+		return errors.New(text)
+	}
+	n, _ := strconv.Atoi(at[1])
+	if lines := strings.Split(string(data), "\n"); n >= 1 && n <= len(lines) {
+		if key := keyFirst.FindStringSubmatch(lines[n-1]); key != nil {
+			return fmt.Errorf("line %d: %s: %s", n, key[1], at[2])
+		}
+	}
+	return fmt.Errorf("line %d: %s", n, at[2])
+}
