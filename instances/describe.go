@@ -54,19 +54,23 @@ func (inv *Inventory) describe(n Node, m Match, err error) (Description, error) 
 
 func describe(info *Info, n Node, m Match) (Description, error) {
 	in := m.Instance
-	d := Description{Match: m, HostnameFirst: info.Hostname == HostnameFirst}
+	d := Description{Match: m, HostnameFirst: info.Hostname == HostnameFirst || info.Hostname == HostnameNodeNameFirst}
 	switch info.Hostname {
 	case HostnameFirst, HostnameLast:
 		d.Hostname = in.Hostname
-	case HostnameNodeName:
+	case HostnameNodeName, HostnameNodeNameFirst:
 		d.Hostname = n.Name
 	case HostnameUnlessNodeIP:
 		if len(n.NodeIPs) == 0 {
 			d.Hostname = in.Hostname
 		}
 	}
+	nics := in.NICs
+	if info.NICsFor != nil {
+		nics = info.NICsFor(n, in)
+	}
 	var err error
-	d.Selection, err = info.AddressesFor(n, in).Select(in.NICs, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})
+	d.Selection, err = info.AddressesFor(n, in).Select(nics, netconfig.Hints{NodeIPs: n.NodeIPs, Current: n.Addresses})
 	switch {
 	case err != nil:
 	case n.ProviderID == "" && in.ProviderID.IsZero():

@@ -12,7 +12,7 @@ import (
 //
 // A Driver caches no VM, does no matching, and needs no timeout or retry of its own. Its methods are
 // called concurrently, and must return once their context is done. It may also implement [Counter],
-// [Scanner], [Witness], [Closer] and [Reporter]. The repository's examples/acme is a whole one.
+// [Batcher], [Scanner], [Witness], [Closer] and [Reporter]. The repository's examples/acme is a whole one.
 type Driver interface {
 	// Info describes the driver. It does no I/O, and always gives the same answer.
 	Info() Info
@@ -63,6 +63,9 @@ type Info struct {
 	// IdentityCanChange declares that a VM can take on a new identity, as in a failover.
 	// A VM with the Node's name and another identity then leaves the answer unknown.
 	IdentityCanChange bool
+	// ReusedIDs declares that a new VM can be given the providerID of a destroyed one.
+	// A VM with the Node's providerID and another system UUID is then not its VM.
+	ReusedIDs bool
 	// AlwaysList declares that List is one consistent read, as good a proof as Find and no dearer.
 	// The Inventory then never calls Find. Do not set it if the platform pages by offset.
 	AlwaysList bool
@@ -78,6 +81,9 @@ type Info struct {
 	Addresses netconfig.Policy
 	// AddressesFor, if set, gives the policy for one Node in its place.
 	AddressesFor func(Node, Instance) netconfig.Policy
+	// NICsFor, if set, gives the NICs to choose from in place of the Instance's, for a platform
+	// that takes the kubelet's word. It must not change the Instance.
+	NICsFor func(Node, Instance) []netconfig.NIC
 	// Hostname says what Hostname address a Node gets.
 	Hostname HostnameRule
 }
@@ -92,12 +98,20 @@ const (
 	HostnameNodeName                         // the Node's name, after them
 	HostnameUnlessNodeIP                     // as HostnameLast, but none if the kubelet has --node-ip
 	HostnameNone
+	HostnameNodeNameFirst // the Node's name, before the IP addresses
 )
 
 // A Counter is a [Driver] that can say cheaply about how many VMs List would return.
 // With it, a modest cluster in a very large platform is read directly instead of in bulk.
 type Counter interface {
 	Count(ctx context.Context) (int, error)
+}
+
+// A Batcher is a [Driver] whose List costs a request for each VM. The Inventory calls FindAll in
+// its place, so that cost follows the cluster.
+type Batcher interface {
+	// FindAll returns the VMs that could be those of these Nodes. A miss proves nothing.
+	FindAll(ctx context.Context, queries []Query) ([]Instance, error)
 }
 
 // A Scanner is a [Driver] whose Find reads the whole platform before it can say that there is no VM.
@@ -115,7 +129,7 @@ type FindFunc func(context.Context, Query) ([]Instance, error)
 // Without it, the last Node of a scope is held when its VM goes.
 type Witness interface {
 	// Sees is called just after Find has missed. It reports whether the account would have seen
-	// a VM that was still at last, which is zero if the Node's VM was never seen.
+	// a VM that was still at last, which has only a Key if the Node's VM was never seen.
 	Sees(ctx context.Context, last Place) (bool, error)
 }
 

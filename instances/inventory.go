@@ -143,10 +143,7 @@ func (inv *Inventory) gather(ctx context.Context, n Node, targets []target, d de
 	last := inv.memory.get(n).place
 	replies, reads := make([]reply, len(targets)), make([]*read, len(targets))
 	one := func(i int) {
-		t := targets[i]
-		if t.info.Name == last.Driver {
-			t.query.Ref, t.query.LastName, t.query.API = last.Ref, last.Name, last.API
-		}
+		t := targets[i].recall(last)
 		r, err := inv.read(ctx, t, n, d)
 		if err != nil {
 			replies[i] = reply{info: &t.info, err: fmt.Errorf("%s: %w", t.info.Name, err)}

@@ -82,8 +82,9 @@ func weigh(info *Info, q Query, in *Instance) (evidence Evidence, doubt string) 
 	claimed, readable := q.Key != "", !in.ProviderID.IsZero()
 	knowsUUIDs := !q.SystemUUID.IsZero() && len(in.SystemUUIDs) > 0
 	sameUUID := slices.ContainsFunc(in.SystemUUIDs, q.SystemUUID.Matches)
+	successor := info.ReusedIDs && knowsUUIDs && !sameUUID
 	switch {
-	case claimed && slices.Contains(info.keys(in), q.Key):
+	case claimed && slices.Contains(info.keys(in), q.Key) && !successor:
 		return ByProviderID, ""
 	case sameUUID && (info.ComparableUUID || !claimed):
 		return BySystemUUID, ""

@@ -16,6 +16,9 @@ type Place struct {
 	Ref    string `json:"ref"`
 	Name   string `json:"name,omitempty"`
 	API    string `json:"api,omitempty"`
+
+	// Key is that of the Node's providerID. It is set only for [Witness.Sees], and is not stored.
+	Key string `json:"-"`
 }
 
 func (m Match) place() Place {

@@ -46,6 +46,14 @@ type target struct {
 	query Query
 }
 
+// recall adds to the query where the VM was last seen, if that was at this endpoint.
+func (t target) recall(last Place) target {
+	if t.info.Name == last.Driver {
+		t.query.Ref, t.query.LastName, t.query.API = last.Ref, last.Name, last.API
+	}
+	return t
+}
+
 // route returns every target for n. The error wraps ErrNotManaged or providerid.ErrMalformed.
 func (inv *Inventory) route(n Node) ([]target, error) { return inv.routeAmong(n, inv.opts.Select) }
 

@@ -63,7 +63,7 @@ func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand)
 			return o
 		}
 	case methodList:
-		r.call, r.unclaimed = func(ctx context.Context) outcome { return indexed(t.driver.List(ctx)) }, map[nodeKey]bool{n.key(): true}
+		r.call, r.unclaimed = func(ctx context.Context) outcome { return indexed(inv.list(ctx, t, n)) }, map[nodeKey]bool{n.key(): true}
 		for _, other := range inv.opts.Nodes() {
 			if other.ProviderID == "" {
 				r.unclaimed[other.key()] = true
@@ -79,6 +79,24 @@ func (inv *Inventory) startRead(ctx context.Context, t target, n Node, d demand)
 		r.key, r.claim, r.call = findKey(n), n.ProviderID, func(ctx context.Context) outcome { return indexed(find(ctx, t.query)) }
 	}
 	return t.start(ctx, r, n, d)
+}
+
+// list reads every VM or, from a Batcher, those of n and of the endpoint's other Nodes.
+func (inv *Inventory) list(ctx context.Context, t target, n Node) ([]Instance, error) {
+	batcher, ok := t.driver.(Batcher)
+	if !ok || t.info.AlwaysList {
+		return t.driver.List(ctx)
+	}
+	queries := []Query{t.query}
+	for _, other := range inv.opts.Nodes() {
+		targets, _ := inv.route(other)
+		for _, o := range targets {
+			if o.endpoint == t.endpoint && other.key() != n.key() {
+				queries = append(queries, o.recall(inv.memory.get(other).place).query)
+			}
+		}
+	}
+	return batcher.FindAll(ctx, queries)
 }
 
 func (inv *Inventory) method(t target, n Node, d demand) method {

@@ -143,6 +143,7 @@ func (inv *Inventory) findWitness(ctx context.Context, peers []Node, home judge.
 func (inv *Inventory) askPlatform(ctx context.Context, s *suspect, home judge.Site, last Place) error {
 	for _, t := range s.targets {
 		if witness, ok := t.driver.(Witness); ok && t.info.Name == home.Driver {
+			last.Key = t.query.Key
 			r := t.do(ctx, readKey{methodSees, s.key()}, func(ctx context.Context) (o outcome) {
 				o.sees, o.err = witness.Sees(ctx, last)
 				return o

@@ -3,6 +3,7 @@ package providerid
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -14,6 +15,7 @@ const (
 	SchemePowerVS   = "ibmpowervs"
 	SchemeHarvester = "harvester"
 	SchemeKubeVirt  = "kubevirt"
+	SchemeProxmox   = "proxmox"
 )
 
 // The errors of the platforms' parsers and formatters.
@@ -169,3 +171,40 @@ func ParseKubeVirt(id ID) (KubeVirt, error) {
 
 // ID formats k.
 func (k KubeVirt) ID() (ID, error) { return New(SchemeKubeVirt, k.Name) }
+
+// Proxmox is proxmox://<region>/<VMID>, or proxmox://<SMBIOS UUID> as Cluster API's provider has it.
+// Either VMID or UUID is set.
+type Proxmox struct {
+	// Region is a name from the controller's config file. It is empty in some IDs that were set by hand.
+	Region string
+	VMID   int
+	UUID   UUID
+}
+
+// ParseProxmox takes a Proxmox ID of either form apart. The UUID may be in any case.
+func ParseProxmox(id ID) (Proxmox, error) {
+	const forms = "proxmox://<region>/<VMID> or proxmox://<SMBIOS UUID>"
+	if id.Scheme() != SchemeProxmox {
+		return Proxmox{}, fmt.Errorf("%w: %q is not %s", ErrOtherScheme, id, forms)
+	}
+	if u, err := ParseUUID(id.Path()); err == nil && !u.IsZero() {
+		return Proxmox{UUID: u}, nil
+	}
+	region, number, _ := strings.Cut(strings.TrimSpace(id.Path()), "/")
+	vmid, err := strconv.ParseUint(number, 10, 31)
+	if err != nil || vmid == 0 {
+		return Proxmox{}, fmt.Errorf("%w %q: want %s", ErrMalformed, id, forms)
+	}
+	return Proxmox{Region: region, VMID: int(vmid)}, nil
+}
+
+// ID formats p, by its UUID if it has one.
+func (p Proxmox) ID() (ID, error) {
+	switch {
+	case !p.UUID.IsZero():
+		return New(SchemeProxmox, p.UUID.String())
+	case p.VMID <= 0:
+		return ID{}, fmt.Errorf("%w: the VM has neither a VMID nor an SMBIOS UUID", ErrMalformed)
+	}
+	return New(SchemeProxmox, p.Region, strconv.Itoa(p.VMID))
+}

@@ -149,6 +149,12 @@ func (r *Run) newCloud() *ccm.Cloud {
 			instances.Counter
 		}{r.driver, counter}
 	}
+	if batcher, ok := r.driver.(instances.Batcher); ok {
+		d = struct {
+			instances.Driver
+			instances.Batcher
+		}{r.driver, batcher}
+	}
 	cloud, err := ccm.New([]instances.Driver{d}, ccm.Options{})
 	must(r.tb, err)
 	return cloud
