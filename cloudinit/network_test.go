@@ -198,6 +198,7 @@ func TestBadNetworkFilesGetAnErrorWithTheLine(t *testing.T) {
 		v2 + "    set-name: lan":                                                       `line 4: "set-name" needs a "match"`,
 		v2 + "    routes: [{to: default}]":                                             "line 4: \"default\" needs a gateway",
 		v2 + "    addresses: [192.0.2.10/24]\n    gateway4: 192.0.2.10":                "line 5: Interfaces[0].Routes[0].Via: 192.0.2.10 is the interface's own",
+		v2 + "renderer: netwerkd":                                                      `line 4: "netwerkd" is not networkd or NetworkManager`,
 		v2 + "    link-local: [ipv5]":                                                  `line 4: "link-local" takes only`,
 		v2 + "    dhcp4: true\n    dhcp-identifier: id":                                "line 5: Interfaces[0].DHCP4.Identifier",
 		v2 + "    routing-policy:\n    - {table: 7}":                                   "line 5: Interfaces[0].Rules[0]: needs From or To",

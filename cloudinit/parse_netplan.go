@@ -11,7 +11,7 @@ import (
 // These are netplan's keys that a Config has no field for. They are listed so that a misspelt key is still a fault.
 var (
 	netplanDeviceKeys = strings.Fields(`activation-mode critical hairpin ignore-carrier ipv6-address-generation ipv6-address-token
-		ipv6-mtu ipv6-privacy neigh-suppress networkmanager openvswitch optional-addresses port-mac-learning ra-overrides renderer`)
+		ipv6-mtu ipv6-privacy neigh-suppress networkmanager openvswitch optional-addresses port-mac-learning ra-overrides`)
 	netplanNICKeys = strings.Fields(`auth delay-virtual-functions-rebind embedded-switch-mode emit-lldp generic-receive-offload
 		generic-segmentation-offload infiniband-mode large-receive-offload link macaddress receive-checksum-offload
 		tcp-segmentation-offload tcp6-segmentation-offload transmit-checksum-offload virtual-function-count`)
@@ -37,6 +37,14 @@ func (o *object) keep(kept *yamltree.Node, keys ...string) *yamltree.Node {
 		}
 	}
 	return kept
+}
+
+// renderer reads a backend's name, and spells it as netplan must have it.
+func (r *reader) renderer(n *yamltree.Node) *yamltree.Node {
+	return yamltree.Word(scalar(r, n, "networkd or NetworkManager", func(s string) (string, bool) {
+		name, ok := map[string]string{"networkd": "networkd", "networkmanager": "NetworkManager", "sriov": "sriov"}[strings.ToLower(s)]
+		return name, ok
+	}))
 }
 
 // netplanText writes what was kept, with names in place of the IDs by which it refers to interfaces.

@@ -22,7 +22,7 @@ func (r *reader) v2(top *object) {
 			}
 			nic, o := r.begin(f.Key), r.object(f.Value)
 			nic.Name = f.Key.Text
-			rest := o.keep(yamltree.NewMap(), netplanDeviceKeys...)
+			rest := o.keep(yamltree.NewMap(), netplanDeviceKeys...).SetFilled("renderer", r.renderer(o.get("renderer")))
 			if section == "ethernets" {
 				r.ethernetV2(o, nic)
 				o.keep(rest, netplanNICKeys...)
@@ -40,8 +40,8 @@ func (r *reader) v2(top *object) {
 	}
 	rest := top.keep(yamltree.NewMap(), "openvswitch")
 	// networkd is netplan's default, so naming it says nothing.
-	if renderer := top.get("renderer"); renderer != nil && renderer.Text != "networkd" {
-		top.keep(rest, "renderer")
+	if renderer := r.renderer(top.get("renderer")); renderer.Text != "networkd" {
+		rest.SetFilled("renderer", renderer)
 	}
 	top.done()
 	r.Netplan = netplanText(rest, nil)

@@ -73,6 +73,7 @@ func TestDHCPModeSurvivesARebootWithNoUserData(t *testing.T) {
 
 // Nutanix and PowerVS have no network-config by which to turn the guest's own client off.
 func TestDHCPModeTakesOverFromTheGuestsOwnClient(t *testing.T) {
+	t.Parallel()
 	for _, image := range []guest.Image{guest.Debian12Netplan, guest.Debian12Ifupdown} {
 		t.Run(string(image), func(t *testing.T) {
 			n := lab(t)

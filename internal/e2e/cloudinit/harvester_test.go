@@ -26,6 +26,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(apiserver.Main(m)) }
 
 func TestAHarvesterVMAnswersOnItsAddressFromAPool(t *testing.T) {
+	t.Parallel()
 	for _, qemu := range []bool{false, true} {
 		t.Run(fmt.Sprint("qemu=", qemu), func(t *testing.T) {
 			if qemu {

@@ -28,6 +28,7 @@ func TestOnVSphereTheNodesNameIsTheHostnameAndARebootChangesNothing(t *testing.T
 }
 
 func TestOnKubeVirtTheNodeHasItsNameAndKeysOpenAnAccount(t *testing.T) {
+	t.Parallel()
 	for image, single := range map[guest.Image]bool{guest.Debian12Netplan: true, guest.Debian13Netplan: false} {
 		t.Run(fmt.Sprintf("%s/single=%v", image, single), func(t *testing.T) {
 			n := lab(t)

@@ -16,6 +16,7 @@ func bootWith(n *guest.Network, m guest.Machine, config netconfig.Config) *guest
 }
 
 func TestTheDefaultNetworkVersionDeliversEverything(t *testing.T) {
+	t.Parallel()
 	for _, image := range images {
 		t.Run(string(image), func(t *testing.T) {
 			n := lab(t)
@@ -41,6 +42,7 @@ func TestTheDefaultNetworkVersionDeliversEverything(t *testing.T) {
 }
 
 func TestRoutesAndRulesOutliveTheUserData(t *testing.T) {
+	t.Parallel()
 	config := must(cloudinit.ParseNetwork([]byte(`version: 2
 ethernets:
   eth0:

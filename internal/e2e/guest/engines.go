@@ -30,14 +30,15 @@ cp -r files/. /run/root
 
 // qemu returns the scripts that prepare and run the guest under emulation. The kernel has NVMe and ext4
 // built in, so it needs no initrd; its first process unpacks the tests' files from a second disk.
+// Its clock counts instructions, so that a busy host does not make systemd time out.
 func (g *Guest) qemu() (prepare, run string) {
 	prepare = fmt.Sprintf(`[ -e disk ] || qemu-img create -q -f qcow2 -F raw -b '%s/disk' disk
 tar -C files -cf files.tar .
 genisoimage -quiet -input-charset utf-8 -volid cidata -joliet -rock -output seed.iso seed
 `, g.image)
 	run = fmt.Sprintf(`QEMU_MODULE_DIR='%[1]s/usr/lib/x86_64-linux-gnu/qemu' qemu-system-x86_64 -L '%[1]s/usr/share/qemu' -L '%[1]s/usr/share/seabios' \
--machine q35,accel=tcg -m 768 -nodefaults -display none -no-reboot -device virtio-rng-pci -serial stdio -serial pipe:agent \
--kernel '%[2]s/kernel' -append 'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests \
+-machine q35,accel=tcg -icount shift=2 -m 768 -nodefaults -display none -no-reboot -device virtio-rng-pci -serial stdio -serial pipe:agent \
+-kernel '%[2]s/kernel' -append 'root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=1 panic=-1 mitigations=off no_timer_check cryptomgr.notests \
 init=/bin/sh -- -c "mount -t devtmpfs none /dev; until tar -C / -xf /dev/nvme0n2; do sleep 1; done; exec /sbin/init"' \
 -device nvme,serial=disks -drive if=none,id=root,file=disk,cache=unsafe -device nvme-ns,drive=root,nsid=1 \
 -drive if=none,id=files,file=files.tar,format=raw -device nvme-ns,drive=files,nsid=2 \
