@@ -2,6 +2,7 @@ package ipam
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -113,7 +114,9 @@ func (p *Pool) Audit(ctx context.Context, opts AuditOptions) (Report, error) {
 		return Report{}, err
 	}
 	r := Report{Pool: p.Name(), Spec: x.spec, Held: x.entries()}
-	if x.unusable != nil {
+	if errors.Is(x.unusable, ErrPoolNotFound) {
+		r.add(Finding{Kind: Missing}, "%v", x.unusable)
+	} else if x.unusable != nil {
 		r.add(Finding{Kind: Unusable}, "%v", x.unusable)
 	} else {
 		r.Usage = p.newPlan(x).usage()

@@ -1,8 +1,11 @@
 package ipam
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"path/filepath"
@@ -34,17 +37,27 @@ type rig struct {
 	dynamic  dynamic.Interface
 	typed    kubernetes.Interface
 	requests atomic.Int64
+	bytes    atomic.Int64 // of the bodies, both ways
 	names    atomic.Int64
+	uids     bool
 }
 
 type counter struct {
 	next http.RoundTripper
-	n    *atomic.Int64
+	rig  *rig
 }
 
 func (c counter) RoundTrip(req *http.Request) (*http.Response, error) {
-	c.n.Add(1)
-	return c.next.RoundTrip(req)
+	c.rig.requests.Add(1)
+	resp, err := c.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(resp.Body)
+	err = errors.Join(err, resp.Body.Close())
+	c.rig.bytes.Add(req.ContentLength + int64(len(body)))
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return resp, err
 }
 
 func check(tb testing.TB, err error) {
@@ -60,14 +73,22 @@ func newRig(tb testing.TB) *rig {
 		crd = filepath.Join(testenv.Root(), "internal/e2e/ipam/testdata/ippool-crd.yaml")
 	}
 	r, config := &rig{}, rest.CopyConfig(apiserver.Start(tb, crd).Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, &r.requests} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, r} })
 	r.dynamic, r.typed = dynamic.NewForConfigOrDie(config), kubernetes.NewForConfigOrDie(config)
 	return r
 }
 
 // owner returns a new name of 40 bytes.
 func (r *rig) owner() ipam.Owner {
-	return ipam.Owner{Name: fmt.Sprintf("default/%032d", r.names.Add(1))}
+	return r.numbered(r.names.Add(1))
+}
+
+func (r *rig) numbered(n int64) ipam.Owner {
+	owner := ipam.Owner{Name: fmt.Sprintf("default/%032d", n)}
+	if r.uids {
+		owner.UID = fmt.Sprintf("%036d", n)
+	}
+	return owner
 }
 
 // A maker returns a new store, with 1,000 addresses held.
@@ -126,6 +147,9 @@ func (r *rig) plainReserve(ctx context.Context, name string) error {
 }
 
 func TestRequestCounts(t *testing.T) {
+	most := func(harvester, configmap int64) map[string]int64 {
+		return map[string]int64{"harvester": harvester, "configmap": configmap}
+	}
 	r := newRig(t)
 	for _, s := range stores {
 		t.Run(s.name, func(t *testing.T) {
@@ -135,19 +159,19 @@ func TestRequestCounts(t *testing.T) {
 			for _, step := range []struct {
 				name string
 				do   func() error
-				most int64
+				most map[string]int64
 			}{
-				{"the first reservation, which reads the pool", reserve, 2},
-				{"the same again", reserve, 1},
-				{"a release", release, 1},
-				{"the same again", release, 1},
-				{"five reservations by a lone caller", func() error { return r.reserve(ctx, pool, 1, 5) }, 5},
-				{"64 reservations at once", func() error { return r.reserve(ctx, pool, 64, 1) }, 16},
+				{"the first reservation, which reads the pool", reserve, most(2, 14)},
+				{"the same again", reserve, most(1, 2)},
+				{"a release", release, most(1, 4)},
+				{"the same again", release, most(1, 4)},
+				{"five reservations by a lone caller", func() error { return r.reserve(ctx, pool, 1, 5) }, most(5, 11)},
+				{"64 reservations at once", func() error { return r.reserve(ctx, pool, 64, 1) }, most(16, 36)},
 			} {
 				r.requests.Store(0)
 				check(t, step.do())
-				if n := r.requests.Load(); n == 0 || n > step.most {
-					t.Errorf("%s: %d requests, want 1 to %d", step.name, n, step.most)
+				if n := r.requests.Load(); n == 0 || n > step.most[s.name] {
+					t.Errorf("%s: %d requests, want 1 to %d", step.name, n, step.most[s.name])
 				}
 			}
 		})

@@ -86,10 +86,13 @@ func (d *doctor) auditPools(ctx context.Context, c, management *cluster, pools [
 		}
 	}
 	d.progress.say("listing the owners of addresses")
-	w := d.survey(ctx, c, management)
+	w, err := harvester.Survey(ctx, c.dynamic, management.dynamic)
+	if err != nil {
+		d.skip("addresses in use", err)
+	}
 	reports := chain.Audit(ctx, ipam.AuditOptions{
 		Scope: func(o ipam.Owner) bool { return heldBefore[o] },
-		Gone:  w.gone, InUse: w.uses(),
+		Gone:  w.Gone, InUse: w.InUse(),
 	})
 	for i, r := range reports {
 		if pools[i].neighbour {
@@ -142,31 +145,6 @@ func (d *doctor) listPools(ctx context.Context, c *cluster) (pools []pool) {
 	return pools
 }
 
-// addReferences adds the pools that something names, so that the audit finds those that are missing.
-func (d *doctor) addReferences(ctx context.Context, c, management *cluster, pools []pool) []pool {
-	for _, source := range []struct {
-		kind     string
-		resource customResource
-		in       *cluster
-	}{{"HarvesterCluster", harvesterClusters, management}, {"HarvesterMachine", harvesterMachines, management}, {"LoadBalancer", loadBalancers, c}} {
-		users, err := listIfServed[poolUser](ctx, source.in, source.resource, d.namespace)
-		if err != nil {
-			d.skip("the pools that "+source.kind+"s name", err)
-		}
-		for _, user := range users {
-			for _, ref := range user.refs() {
-				who := source.kind + " " + key(user.ObjectMeta)
-				if store, err := harvester.NewStore(c.dynamic, ref); err != nil {
-					d.find(finding{Object: who, Reason: string(ipam.Missing), Cause: err.Error(), Fix: poolFixes[ipam.Missing]})
-				} else {
-					pools = include(pools, pool{Store: store, kind: "IPPool", wanted: who})
-				}
-			}
-		}
-	}
-	return pools
-}
-
 var poolFixes = map[ipam.FindingKind]string{
 	ipam.Orphan:     "free the address, unless its owner is in another management cluster that shares the pool",
 	ipam.DoubleUse:  "replace the machine that does not hold the address",
@@ -181,12 +159,16 @@ var poolFixes = map[ipam.FindingKind]string{
 	ipam.Missing:    "create the pool, or correct the reference to it",
 }
 
-func (d *doctor) reportPool(at location, p pool, r ipam.Report, w *world) {
+func describeUsage(u ipam.Usage) string {
+	return fmt.Sprintf("%d of %d held, %d free", u.Held, u.Total, u.Free)
+}
+
+func (d *doctor) reportPool(at location, p pool, r ipam.Report, w *harvester.Owners) {
 	if len(r.Usage) > 0 {
 		s := subject{Object: p.String()}
 		s.note("network", r.Spec.Network)
 		for _, u := range r.Usage {
-			s.note(u.Family.String(), fmt.Sprintf("%d of %d held, %d free", u.Held, u.Total, u.Free))
+			s.note(u.Family.String(), describeUsage(u))
 		}
 		d.show(s)
 	}
@@ -197,18 +179,25 @@ func (d *doctor) reportPool(at location, p pool, r ipam.Report, w *world) {
 			continue
 		case f.Kind == ipam.Unchecked:
 			_, cause, _ := strings.Cut(f.Message, "could not be looked up: ")
+			if cause == harvester.ErrNoMachines.Error() {
+				cause += "; name the one that has with --management-context"
+			}
 			d.skip(fmt.Sprintf("the owner of %s in %s", f.Addr, p), errors.New(cause))
 			continue
-		case f.Kind == ipam.Orphan && w.user(f.Addr) != "":
+		case f.Kind == ipam.Orphan && w.User(f.Addr) != "":
 			d.find(finding{
-				Object: p.String(), Reason: string(f.Kind), Cause: f.Message + ", but " + w.user(f.Addr) + " uses the address",
+				Object: p.String(), Reason: string(f.Kind), Cause: f.Message + ", but " + w.User(f.Addr) + " uses the address",
 				Fix: "free it only once that machine has gone, or it will be issued twice",
 			})
 			continue
 		case f.Kind == ipam.Missing && p.wanted != "":
 			f.Message = p.wanted + " refers to it, but it does not exist"
 		}
-		d.find(finding{Object: p.String(), Reason: string(f.Kind), Warning: f.Kind == ipam.Drift, Cause: f.Message, Fix: poolFixes[f.Kind], Command: p.command(at, r, f)})
+		fix := poolFixes[f.Kind]
+		if f.Kind == ipam.Orphan && p.kind == "ConfigMap" {
+			fix += fmt.Sprintf(": add the line `- - %s` under the key freed, and remove the address from held if it is there", f.Addr)
+		}
+		d.find(finding{Object: p.String(), Reason: string(f.Kind), Warning: f.Kind == ipam.Drift, Cause: f.Message, Fix: fix, Command: p.command(at, r, f)})
 	}
 }
 
@@ -231,6 +220,9 @@ func (p pool) command(at location, r ipam.Report, f ipam.Finding) string {
 		return ""
 	case p.kind == "IPPool":
 		return at.kubectl("edit", ipPools, r.Pool)
+	}
+	if store, ok := p.Store.(*configmap.Store); ok && f.Kind == ipam.Orphan {
+		name = store.Head()
 	}
 	return at.kubectl("-n", namespace, "edit", "configmap", name)
 }

@@ -60,7 +60,7 @@ func New(client dynamic.Interface, config Config) (*Client, error) {
 	case len(config.Suffix) > 63 || len(validation.IsDNS1123Subdomain("x"+config.Suffix)) > 0:
 		return nil, fmt.Errorf("%w: suffix %q cannot end the name of a claim", ipam.ErrInvalid, config.Suffix)
 	}
-	return &Client{client, config, schema.GroupVersion{Group: "ipam.cluster.x-k8s.io", Version: cmp.Or(config.Version, "v1beta2")}}, nil
+	return &Client{client, config, schema.GroupVersion{Group: group, Version: cmp.Or(config.Version, "v1beta2")}}, nil
 }
 
 // Reserve makes the owner's claim if it has none, and returns its address once there is one.
@@ -109,7 +109,7 @@ func (c *Client) reserve(ctx context.Context, m machine, name string, pool PoolR
 
 func (c *Client) create(ctx context.Context, m machine, name string, pool PoolRef) (claim, error) {
 	cl := m.newClaim(name, pool, c.config.ClusterName)
-	cl.SetGroupVersionKind(c.version.WithKind("IPAddressClaim"))
+	cl.SetGroupVersionKind(c.version.WithKind(claimKind))
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&cl)
 	if err != nil {
 		return cl, err

@@ -10,4 +10,6 @@
 //
 // It uses the dynamic client, and so leaves the choice of Cluster API version to its importer.
 // It needs get, create and delete on ipaddressclaims, and get on ipaddresses.
+//
+// [Audit] finds stuck claims, leaks and addresses that were given twice.
 package claims

@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
@@ -15,6 +16,9 @@ import (
 )
 
 const (
+	group           = "ipam.cluster.x-k8s.io"
+	claimKind       = "IPAddressClaim"
+	addressKind     = "IPAddress"
 	claimResource   = "ipaddressclaims"
 	addressResource = "ipaddresses"
 	ipv6Suffix      = "-ipv6"
@@ -34,15 +38,22 @@ type claim struct {
 		ClusterName string  `json:"clusterName,omitempty"`
 		PoolRef     PoolRef `json:"poolRef"`
 	} `json:"spec"`
-	Status *struct {
-		AddressRef nameRef            `json:"addressRef"`
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status,omitempty"`
+	Status *claimStatus `json:"status,omitempty"`
 }
+
+type claimStatus struct {
+	AddressRef nameRef            `json:"addressRef"`
+	Conditions []metav1.Condition `json:"conditions"`
+}
+
+func (cl claim) status() claimStatus { return *cmp.Or(cl.Status, &claimStatus{}) }
+
+func (p PoolRef) kind() schema.GroupKind { return schema.GroupKind{Group: p.APIGroup, Kind: p.Kind} }
 
 type address struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
+		PoolRef  PoolRef `json:"poolRef"`
 		ClaimRef nameRef `json:"claimRef"`
 		Address  string  `json:"address"`
 		Prefix   int     `json:"prefix"`
@@ -138,7 +149,7 @@ func (cl claim) fulfilled() error {
 
 func (a address) lease(cl claim, family ipam.Family) (ipam.Lease, error) {
 	controller := metav1.GetControllerOf(&a)
-	earlier := controller != nil && controller.Kind == "IPAddressClaim" && controller.UID != cl.UID
+	earlier := controller != nil && controller.Kind == claimKind && controller.UID != cl.UID
 	if earlier || a.Spec.ClaimRef.Name != cl.Name {
 		return ipam.Lease{}, fmt.Errorf("%w: IPAddress %s belongs to another claim, or an earlier one of this name", ipam.ErrPending, a.Name)
 	}

@@ -7,5 +7,5 @@
 // An IPPool has no place for times. So a cool-down is refused, and Reclaim needs two sightings.
 //
 // Reserve and Release need get and patch on ippools. [Store.Ensure] needs create too,
-// [Store.DeleteIfEmpty] delete, and [List] list.
+// [Store.DeleteIfEmpty] delete, and [List] list. [Survey] and [Store.Gone] list the kinds that they name.
 package harvester

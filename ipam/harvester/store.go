@@ -23,9 +23,10 @@ var resource = schema.GroupVersionResource{Group: "loadbalancer.harvesterhci.io"
 
 // A Store is one IPPool.
 type Store struct {
-	client dynamic.ResourceInterface
-	name   string
-	latest atomic.Pointer[unstructured.Unstructured] // so that a commit needs no read; never modified
+	cluster dynamic.Interface
+	client  dynamic.ResourceInterface
+	name    string
+	latest  atomic.Pointer[unstructured.Unstructured] // so that a commit needs no read; never modified
 }
 
 // NewStore returns the store for a pool, given as "name" or "namespace/name".
@@ -41,7 +42,7 @@ func NewStore(client dynamic.Interface, ref string) (*Store, error) {
 	if client == nil {
 		return nil, fmt.Errorf("%w: the client is nil", ipam.ErrInvalid)
 	}
-	return &Store{client: client.Resource(resource), name: name}, nil
+	return &Store{cluster: client, client: client.Resource(resource), name: name}, nil
 }
 
 // List returns a store for each IPPool, in order of name. A cluster without the CRD has none.
@@ -55,7 +56,7 @@ func List(ctx context.Context, client dynamic.Interface) ([]*Store, error) {
 	}
 	var stores []*Store
 	for _, pool := range pools.Items {
-		stores = append(stores, &Store{client: client.Resource(resource), name: pool.GetName()})
+		stores = append(stores, &Store{cluster: client, client: client.Resource(resource), name: pool.GetName()})
 	}
 	return stores, nil
 }

@@ -59,14 +59,14 @@ var mainPool, globalPool = poolRef("InClusterIPPool", "main"), poolRef("GlobalIn
 
 var claimTests = map[string]func(*rig){
 	"claims: healthy, with every kind of owner": func(r *rig) {
-		r.ipam("InClusterIPPool", "name: main, namespace: default", "spec: {}")
+		r.ipam("InClusterIPPool", "name: main, namespace: default", "spec: {}, status: {ipAddresses: {total: 10, used: 2, free: 8}}")
 		r.ipam("GlobalInClusterIPPool", "name: global", "spec: {}")
 		r.reserve("a", r.harvesterMachine("a"), "192.0.2.1")
 		r.harvesterMachine("b")
 		r.reserve("b", "", "192.0.2.2")
 		r.served("default", "by-hand", globalPool, "192.0.2.3")
 		r.served("cattle-system", "by-hand", globalPool, "192.0.2.4")
-		r.wantText(r.want([]string{"pools"}), "InClusterIPPool default/main", "GlobalInClusterIPPool global", "has 2 IPAddressClaims")
+		r.wantText(r.want([]string{"pools"}), "InClusterIPPool default/main", "GlobalInClusterIPPool global", "has 2 IPAddressClaims", "2 of 10 held, 8 free", "2 held")
 		r.want([]string{"pools", "-n", "default"})
 		r.want([]string{"pools", "--context=plain", "--management-context=hub"})
 		r.wantEachRefusalSaid([]string{"pools"})

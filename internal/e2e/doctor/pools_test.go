@@ -1,13 +1,17 @@
 package doctor_test
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/providerkit/providerkit/ipam"
 	"github.com/providerkit/providerkit/ipam/configmap"
+	"github.com/providerkit/providerkit/ipam/harvester"
 )
 
 var ipPools = schema.GroupVersionResource{Group: "loadbalancer.harvesterhci.io", Version: "v1beta1", Resource: "ippools"}
@@ -92,14 +96,38 @@ var poolTests = map[string]func(*rig){
 		}
 	},
 
+	"pools: Reclaim frees what doctor would, and asks afresh": func(r *rig) {
+		r.ipPool("main", 10, 19, 6, "192.0.2.10: default/renamed, 192.0.2.11: default/m, 192.0.2.12: default/gone, 192.0.2.13: default/returns")
+		_, err := r.harvester().AddVM("a", netip.MustParseAddr("192.0.2.10"))
+		must(r, err)
+		r.machine("m", "spec: {}")
+		store, err := harvester.NewStore(r.dynamic(), "main")
+		must(r, err)
+		pool := ipam.NewPool(store, ipam.Options{})
+		opts := ipam.ReclaimOptions{Scope: func(ipam.Owner) bool { return true }, Gone: store.Gone(r.dynamic()), MinAge: time.Nanosecond}
+		first, err := pool.Reclaim(r.Context(), opts)
+		must(r, err)
+		r.machine("returns", "spec: {}")
+		if gone, err := opts.Gone(r.Context(), ipam.Owner{Name: "default/returns"}); gone || err != nil {
+			r.Errorf("a new machine: %v, %v", gone, err)
+		}
+		second, err := pool.Reclaim(r.Context(), opts)
+		if err != nil || len(first.Waiting) != 2 || len(second.Freed) != 1 || second.Freed[0].Owner.Name != "default/gone" {
+			r.Errorf("Reclaim = %v, and then %v, %v", first, second, err)
+		}
+	},
+
 	"pools: in a ConfigMap": func(r *rig) {
 		r.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: workers, namespace: default, labels: {ipam.providerkit/pool: "true"}},
-  data: {format: ipam.providerkit/v1, spec: "ranges: [{subnet: 198.51.100.0/24}]"}}`)
+  data: {format: ipam.providerkit/v2, spec: "ranges: [{subnet: 198.51.100.0/24}]"}}`)
 		store, err := configmap.NewStore(r.hub.Client.CoreV1(), "default", "workers")
 		must(r, err)
 		_, err = ipam.NewPool(store, ipam.Options{}).Reserve(r.Context(), ipam.Request{Owner: ipam.Owner{Name: "default/w"}})
 		must(r, err)
-		r.want([]string{"pools"}, "ConfigMap default/workers: Orphan")
+		r.Cleanup(func() {
+			must(r, r.hub.Client.CoreV1().ConfigMaps("default").Delete(context.Background(), "workers.leases", metav1.DeleteOptions{}))
+		})
+		r.wantText(r.want([]string{"pools"}, "ConfigMap default/workers: Orphan"), "edit configmap workers.leases", "`- - 198.51.100.1`")
 		r.machine("w", "spec: {}")
 		r.want([]string{"pools", "configmap/workers", "configmap/typo"}, "ConfigMap default/typo: Missing")
 		r.want([]string{"pools", "cm/workers"})

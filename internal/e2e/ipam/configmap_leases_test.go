@@ -184,7 +184,7 @@ func (c configMaps) copied(t *testing.T) {
 func (c configMaps) byHand(t *testing.T) {
 	p := c.paged(t, "by-hand")
 	head := c.get(t, "by-hand.leases")
-	head.Data["freed"] = "default/m7 - 10.0.0.7\n"
+	head.Data["freed"] = "- - 10.0.0.7\n"
 	c.update(t, head)
 	cm := c.get(t, "by-hand")
 	cm.Data["held"] += `"the printer" - 10.0.0.202`

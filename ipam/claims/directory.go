@@ -1,4 +1,4 @@
-package main
+package claims
 
 import (
 	"context"
@@ -9,26 +9,48 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/ipam/internal/kubestore"
 )
 
 // anyGroup stands for the group of a reference that gives only a kind.
 const anyGroup = "*"
 
+// An object is a pool or an owner, of any kind.
+type object struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            map[string]any `json:"status"`
+}
+
+func (o *object) usage() *ipam.Usage {
+	var u ipam.Usage
+	for field, n := range map[string]*int64{"total": &u.Total, "used": &u.Held, "free": &u.Free} {
+		var found bool
+		if *n, found, _ = unstructured.NestedInt64(o.Status, "ipAddresses", field); !found {
+			return nil
+		}
+	}
+	return &u
+}
+
 // A directory finds objects whose kinds are known only from references to them. It lists each kind once.
 type directory struct {
-	cluster   *cluster
+	client    dynamic.Interface
 	namespace string // "" for all
 	served    func() ([]*metav1.APIResourceList, error)
 	lists     map[schema.GroupKind]func() ([]object, error)
 }
 
-func newDirectory(c *cluster, namespace string) *directory {
-	return &directory{c, namespace, sync.OnceValues(c.Discovery().ServerPreferredResources), map[schema.GroupKind]func() ([]object, error){}}
+func newDirectory(client dynamic.Interface, kinds discovery.ServerResourcesInterface, namespace string) *directory {
+	return &directory{client, namespace, sync.OnceValues(kinds.ServerPreferredResources), map[schema.GroupKind]func() ([]object, error){}}
 }
 
-// resources fails with errNotServed if the cluster certainly has no such kind.
+// resources fails with kubestore.ErrNotServed if the cluster certainly has no such kind.
 func (dir *directory) resources(kind schema.GroupKind) (found []metav1.APIResource, err error) {
 	inGroup := func(v schema.GroupVersion) bool { return kind.Group == anyGroup || kind.Group == v.Group }
 	lists, err := dir.served()
@@ -56,30 +78,33 @@ func (dir *directory) resources(kind schema.GroupKind) (found []metav1.APIResour
 	}
 	switch {
 	case err == nil:
-		err = errNotServed
+		err = kubestore.ErrNotServed
 	case apierrors.IsForbidden(err): // its text is only "unknown"
 		err = errors.New("the API server's list of kinds, at /api and /apis, is forbidden")
 	}
 	return nil, fmt.Errorf("looking for %ss: %w", kind.Kind, err)
 }
 
-// name is how an object that something in namespace refers to appears in a report.
-func (dir *directory) name(kind schema.GroupKind, namespace, name string) string {
-	if found, err := dir.resources(kind); err == nil && !found[0].Namespaced {
-		return kind.Kind + " " + name
+// pool names the pool that something in namespace refers to.
+func (dir *directory) pool(namespace string, ref PoolRef) Object {
+	if found, err := dir.resources(ref.kind()); err == nil && !found[0].Namespaced {
+		namespace = ""
 	}
-	return kind.Kind + " " + namespace + "/" + name
+	return Object{ref.Kind, namespace, ref.Name}
 }
 
-// has reports whether the object exists. An empty UID matches any.
-func (dir *directory) has(ctx context.Context, kind schema.GroupKind, want metav1.ObjectMeta) (bool, error) {
+// find returns nil if the object does not exist. An empty UID matches any.
+func (dir *directory) find(ctx context.Context, kind schema.GroupKind, want metav1.ObjectMeta) (*object, error) {
 	if dir.lists[kind] == nil {
 		dir.lists[kind] = sync.OnceValues(func() ([]object, error) { return dir.list(ctx, kind) })
 	}
 	all, err := dir.lists[kind]()
-	return slices.ContainsFunc(all, func(o object) bool {
+	if i := slices.IndexFunc(all, func(o object) bool {
 		return o.Name == want.Name && (o.Namespace == "" || o.Namespace == want.Namespace) && (want.UID == "" || want.UID == o.UID)
-	}), err
+	}); i >= 0 {
+		return &all[i], nil
+	}
+	return nil, err
 }
 
 func (dir *directory) list(ctx context.Context, kind schema.GroupKind) (all []object, err error) {
@@ -92,7 +117,7 @@ func (dir *directory) list(ctx context.Context, kind schema.GroupKind) (all []ob
 		if r.Namespaced {
 			namespace = dir.namespace
 		}
-		found, err := list[object](ctx, dir.cluster, customResource{r.Group, r.Name, []string{r.Version}}, namespace)
+		found, err := kubestore.List[object](ctx, dir.client, kubestore.Resource{Group: r.Group, Name: r.Name, Versions: []string{r.Version}}, namespace)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package main
+package claims
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 
-	"github.com/providerkit/providerkit/ipam/claims"
+	"github.com/providerkit/providerkit/ipam/internal/kubestore"
 )
 
 func TestAnIPAMProviderIsGivenTime(t *testing.T) {
@@ -19,12 +19,12 @@ func TestAnIPAMProviderIsGivenTime(t *testing.T) {
 	named := func(name string, deleted *metav1.Time) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), CreationTimestamp: then, DeletionTimestamp: deleted}
 	}
-	a := claimAudit{
+	a := audit{
 		claims: []claim{{ObjectMeta: named("new", nil)}, {ObjectMeta: named("deleted", &then)}},
 		// The second was made after the claims were read.
-		addresses: []ipAddress{{ObjectMeta: named("freed", &then)}, {ObjectMeta: named("newer", nil)}},
+		addresses: []address{{ObjectMeta: named("freed", &then)}, {ObjectMeta: named("newer", nil)}},
 		earlier:   map[types.UID]bool{"freed": true},
-		pool:      func(metav1.ObjectMeta, claims.PoolRef) string { return "Pool p" },
+		pool:      func(string, PoolRef) Object { return Object{Kind: "Pool", Name: "p"} },
 	}
 	for age, want := range map[time.Duration]map[string]bool{
 		time.Minute: {"IPAddressClaim ns/new: ClaimPending": true},
@@ -33,7 +33,7 @@ func TestAnIPAMProviderIsGivenTime(t *testing.T) {
 		a.now = then.Add(age)
 		isWarning := map[string]bool{}
 		for _, f := range a.findings() {
-			isWarning[f.Object+": "+f.Reason] = f.Warning
+			isWarning[f.Object.String()+": "+string(f.Kind)] = f.Warning
 		}
 		if diff := cmp.Diff(want, isWarning); diff != "" {
 			t.Errorf("after %v (-want +got):\n%s", age, diff)
@@ -46,7 +46,7 @@ func TestAKindIsUnservedOnlyIfItsGroupAnswered(t *testing.T) {
 		return nil, &discovery.ErrGroupDiscoveryFailed{Groups: map[schema.GroupVersion]error{{Group: "down", Version: "v1"}: errors.New("stale")}}
 	}}
 	for group, want := range map[string]bool{"up": true, "down": false, anyGroup: false} {
-		if _, err := dir.resources(schema.GroupKind{Group: group, Kind: "Pool"}); err == nil || errors.Is(err, errNotServed) != want {
+		if _, err := dir.resources(schema.GroupKind{Group: group, Kind: "Pool"}); err == nil || errors.Is(err, kubestore.ErrNotServed) != want {
 			t.Errorf("in the group %s: %v", group, err)
 		}
 	}
