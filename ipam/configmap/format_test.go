@@ -112,7 +112,7 @@ reclaiming:ABCDEFGH:default/worker-3 - 192.0.2.13@1700000000000
 
 func TestTheLongestNamesGiveValidObjectsOfTheirOwn(t *testing.T) {
 	a, b := &Store{name: strings.Repeat("a.", 126) + "a"}, &Store{name: strings.Repeat("a.", 126) + "b"}
-	faults := append(validation.IsDNS1123Subdomain(a.headName()+".511"), validation.IsValidLabelValue(a.leasesOf())...)
+	faults := append(validation.IsDNS1123Subdomain(a.headName()+".1023"), validation.IsValidLabelValue(a.leasesOf())...)
 	if len(faults) > 0 || a.headName() == b.headName() || a.leasesOf() == b.leasesOf() {
 		t.Errorf("%s, %s: %v", a.headName(), a.leasesOf(), faults)
 	}

@@ -29,7 +29,7 @@ const (
 	flushesAnnotation = "ipam.providerkit/page-flushes"
 	// commitsAnnotation counts a head's commits.
 	commitsAnnotation = "ipam.providerkit/commits"
-	// importedAnnotation is the digest of the records that a head last took from the manifest.
+	// importedAnnotation is the digest of the records that a head has just taken from the manifest.
 	importedAnnotation = "ipam.providerkit/imported"
 	// sourceAnnotation is the resourceVersion of the head that a page was copied from.
 	sourceAnnotation = "ipam.providerkit/source"
@@ -37,7 +37,7 @@ const (
 
 const (
 	// A /16 has a page for each block. Larger pools share them, so that the objects stay few.
-	blockSize, maxPages = 128, 512
+	blockSize, maxPages = 64, 1024
 	// flushBytes is how much a head may hold before the next commit empties it.
 	flushBytes = 4096
 	// maxPageBytes leaves a full page the room for what the head may still hold for it.
@@ -57,7 +57,7 @@ func shorten(name string, limit int) string {
 func (s *Store) leasesOf() string { return shorten(s.name, validation.LabelValueMaxLength) }
 
 func (s *Store) headName() string {
-	return shorten(s.name, validation.DNS1123SubdomainMaxLength-len(".leases.511")) + ".leases"
+	return shorten(s.name, validation.DNS1123SubdomainMaxLength-len(".leases.1023")) + ".leases"
 }
 
 func (s *Store) pageName(a netip.Addr) string {

@@ -77,13 +77,13 @@ func (c configMaps) holders(t *testing.T, name string) map[string]string {
 	return held
 }
 
-// paged returns a pool with 200 leases, from 10.0.0.1 on, in two pages, and one more in its head.
+// paged returns a pool with 200 leases, from 10.0.0.1 on, in four pages, and one more in its head.
 func (c configMaps) paged(t *testing.T, name string) *ipam.Pool {
 	cm := manifest(name, v1)
 	cm.Data["held"] = heldLines(200)
 	p := ipam.NewPool(c.create(t, cm), ipam.Options{})
 	equal(t, "the next address", reserve(t, p, "latest"), "10.0.0.201/22")
-	equal(t, "objects", len(c.leases(t, name)), 3)
+	equal(t, "objects", len(c.leases(t, name)), 5)
 	return p
 }
 
@@ -186,14 +186,18 @@ func (c configMaps) byHand(t *testing.T) {
 	head := c.get(t, "by-hand.leases")
 	head.Data["freed"] = "- - 10.0.0.7\n"
 	c.update(t, head)
-	cm := c.get(t, "by-hand")
-	cm.Data["held"] += `"the printer" - 10.0.0.202`
-	c.update(t, cm)
+	for i := range 2 {
+		cm := c.get(t, "by-hand")
+		cm.Data["held"] += `"the printer" - 10.0.0.202`
+		if c.update(t, cm); i == 0 {
+			release(t, p, "the printer")
+		}
+	}
 	equal(t, "past the printer", reserve(t, p, "a"), "10.0.0.203/22")
 	held := c.holders(t, "by-hand")
 	equal(t, "holders", held["10.0.0.7"]+","+held["10.0.0.202"], ",the printer")
 
-	cm = c.get(t, "by-hand")
+	cm := c.get(t, "by-hand")
 	cm.Data["held"] = "intruder - 10.0.0.8"
 	c.update(t, cm)
 	expect(t, p, "b", ipam.ReasonInvalid)

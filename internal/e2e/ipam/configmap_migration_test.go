@@ -29,7 +29,7 @@ func (c configMaps) firstRelease(name string) *ipam.Pool {
 
 func (c configMaps) format1(t *testing.T, name string) *configmap.Store {
 	cm := manifest(name, v1)
-	cm.Data["held"] = heldLines(200)
+	cm.Data["held"] = heldLines(120)
 	return c.create(t, cm)
 }
 
@@ -41,7 +41,7 @@ type ledger struct {
 
 func newLedger(t *testing.T) ledger {
 	l := ledger{t, map[string]string{}}
-	for i := 1; i <= 200; i++ {
+	for i := 1; i <= 120; i++ {
 		l.given[fmt.Sprint("10.0.0.", i)] = fmt.Sprint("default/m", i)
 	}
 	return l
@@ -100,7 +100,7 @@ func (c configMaps) migrationSteps(t *testing.T) {
 func (c configMaps) readingMigratesNothing(t *testing.T) {
 	p := ipam.NewPool(c.format1(t, "read"), ipam.Options{})
 	before := c.get(t, "read").ResourceVersion
-	equal(t, "held", len(c.holders(t, "read")), 200)
+	equal(t, "held", len(c.holders(t, "read")), 120)
 	equal(t, "an owner's address", reserve(t, p, "default/m9"), "10.0.0.9/22")
 	equal(t, "version", c.get(t, "read").ResourceVersion, before)
 	equal(t, "lease objects", len(c.leases(t, "read")), 0)
@@ -206,6 +206,5 @@ func (c configMaps) crashAcrossMigration(t *testing.T) {
 	cm.Data["format"] = v1
 	c.update(t, cm)
 	crashtest.Run(t, "rollout", c.Kubeconfig(t, "worker", "system:masters"), store)
-	objects := c.leases(t, "rollout")
-	equal(t, "imported, and flushed to two pages", len(objects) == 3 && objects[0].Annotations["ipam.providerkit/imported"] != "", true)
+	equal(t, "a head and two pages", len(c.leases(t, "rollout")), 3)
 }

@@ -95,7 +95,7 @@ func (c configMaps) noNewPages(t *testing.T) {
 	}), ipam.Options{})
 	expect(t, p, "a", ipam.ReasonFailed)
 	release(t, p, "default/m1")
-	equal(t, "held", len(c.holders(t, "quota")), 199)
+	equal(t, "held", len(c.holders(t, "quota")), 119)
 }
 
 func (c configMaps) handMade(t *testing.T) {

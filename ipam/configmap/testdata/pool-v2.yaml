@@ -24,7 +24,7 @@
     forgotten: 192.0.2.9
     last: 192.0.2.13 2001:db8::1
 - metadata:
-    name: workers.leases.153
+    name: workers.leases.157
     labels: {ipam.providerkit/leases-of: workers, ipam.providerkit/flush: "1", clusterctl.cluster.x-k8s.io/move: ""}
     annotations: {ipam.providerkit/page-flushes: "1", ipam.providerkit/source: "977"}
   data:
@@ -37,7 +37,7 @@
       default/old - 192.0.2.9@1600000000000
       default/worker-0 - 192.0.2.10@1700000060000
 - metadata:
-    name: workers.leases.178
+    name: workers.leases.690
     labels: {ipam.providerkit/leases-of: workers, ipam.providerkit/flush: "1", clusterctl.cluster.x-k8s.io/move: ""}
     annotations: {ipam.providerkit/page-flushes: "1", ipam.providerkit/source: "977"}
   data:
