@@ -18,6 +18,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/providerkit/providerkit/internal/testenv"
 	"github.com/providerkit/providerkit/ipam"
 	"github.com/providerkit/providerkit/ipam/configmap"
 )
@@ -287,6 +288,7 @@ func entriesOf(state ipam.State) string {
 }
 
 func (c configMaps) whole16(t *testing.T) {
+	testenv.Slow(t)
 	var sent int64
 	store := c.through(t, "sixteen", func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		sent += req.ContentLength
