@@ -72,10 +72,10 @@ var claimTests = map[string]func(*rig){
 		r.wantEachRefusalSaid([]string{"pools"})
 
 		// rbac.yaml cannot know every provider's kinds.
-		r.ipam("IPAddressClaim", `name: other, namespace: default, ownerReferences: [{apiVersion: v1, kind: Service, name: s, uid: "1"}]`,
+		r.ipam("IPAddressClaim", `name: other, namespace: default, ownerReferences: [{apiVersion: v1, kind: LimitRange, name: s, uid: "1"}]`,
 			"spec: {"+mainPool+"}, status: {addressRef: {name: other}}")
 		r.ipam("IPAddress", "name: other, namespace: default", "spec: {"+mainPool+", claimRef: {name: other}, address: 192.0.2.5}")
-		r.wantUnchecked([]string{"pools"}, "services is forbidden")
+		r.wantUnchecked([]string{"pools"}, "limitranges is forbidden")
 	},
 
 	"claims: each fault is found": func(r *rig) {
