@@ -3,6 +3,7 @@ package kubevirtprovision
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,12 +81,11 @@ func (p platform) restoreSecret(ctx context.Context, vm *virtv1.VirtualMachine, 
 	return p.putSecret(ctx, vm.Name, a.Machine.Owner, data)
 }
 
-// metadataHostname returns the Hostname if KubeVirt can put it in the guest's metadata.
+// metadataHostname returns what KubeVirt can put in the guest's metadata: one label, in lower case.
+// A guest that is not cloud-init's learns its name only there.
 func metadataHostname(boot cloudinit.Data) string {
-	if validLabel(boot.Hostname) {
-		return boot.Hostname
-	}
-	return ""
+	label, _, _ := strings.Cut(strings.ToLower(boot.Hostname), ".")
+	return label
 }
 
 // macsOf returns the MACs in device order, or nil unless every NIC has one.
@@ -103,9 +103,6 @@ func macsOf(vm *virtv1.VirtualMachine) (macs []string) {
 // VM's NICs, whatever the guest calls them.
 func render(boot cloudinit.Data, keys []string, vm string, macs []string) (_ map[string][]byte, _ virtv1.VolumeSource, err error) {
 	boot.Additions.SSHKeys = slices.Concat(boot.Additions.SSHKeys, keys)
-	if boot.IsIgnition() && metadataHostname(boot) != "" {
-		boot.Hostname = "" // the config drive has it
-	}
 	if len(macs) > 0 {
 		if boot.Network, err = boot.Network.WithMACs(macs...); err != nil {
 			return nil, virtv1.VolumeSource{}, undeliverable(err.Error())
