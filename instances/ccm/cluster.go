@@ -21,6 +21,9 @@ import (
 // apiTimeout bounds each wait for the API server, since upstream's contexts have no deadline.
 const apiTimeout = 10 * time.Second
 
+// resync is upstream's. With none, client-go v0.32 blocks a user's testing/synctest bubble for ever.
+const resync = 12 * time.Hour
+
 // A cluster is a Cloud's hold on Kubernetes.
 type cluster struct {
 	ctx     context.Context
@@ -62,7 +65,7 @@ func (cl *cluster) watch(factory informers.SharedInformerFactory) watch {
 	cl.watchOnce.Do(func() {
 		own := factory == nil
 		if own {
-			factory = informers.NewSharedInformerFactory(cl.client, 0)
+			factory = informers.NewSharedInformerFactory(cl.client, resync)
 		}
 		informer := factory.Core().V1().Nodes().Informer()
 		cl.watching = watch{store: informer.GetStore(), synced: func() bool { return false }}

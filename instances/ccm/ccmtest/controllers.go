@@ -37,7 +37,8 @@ func (c *Cluster) Start(ctx context.Context, cloud cloudprovider.Interface, opts
 	if cloud == nil || c.Client == nil {
 		return nil, errors.New("the controllers need a cloud provider and a client")
 	}
-	factory := informers.NewSharedInformerFactory(c.Client, 0)
+	// Upstream's resync period. With none, client-go v0.32 blocks a testing/synctest bubble for ever.
+	factory := informers.NewSharedInformerFactory(c.Client, 12*time.Hour)
 	nodes := factory.Core().V1().Nodes()
 	lifecycle, err := construct[nodelifecycle.CloudNodeLifecycleController](nodelifecycle.NewCloudNodeLifecycleController,
 		nodes, c.Client, cloud, cmp.Or(opts.MonitorPeriod, 5*time.Second))
