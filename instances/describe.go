@@ -29,8 +29,11 @@ func (inv *Inventory) Describe(ctx context.Context, n Node) (Description, error)
 	d, err := inv.describe(n, m, err)
 	if errors.Is(err, ErrInitializing) || (n.ProviderID == "" && errors.Is(err, ErrNoMatch)) {
 		// A booting VM changes by the second, so "not yet" is not cached for long.
-		a, err := inv.ask(ctx, n, inv.opts.within(now, inv.opts.retryAge()))
-		return inv.describe(n, a.Match, err)
+		a, askErr := inv.ask(ctx, n, inv.opts.within(now, inv.opts.retryAge()))
+		d, err = inv.describe(n, a.Match, askErr)
+	}
+	if err != nil && n.ProviderID == "" {
+		inv.memory.update(n, func(r *record) { r.refused = time.Now() })
 	}
 	return d, err
 }
@@ -85,8 +88,4 @@ func describe(info *Info, n Node, m Match) (Description, error) {
 		return d, nil
 	}
 	return d, fmt.Errorf("%w: %s: %w", ErrInitializing, m, err)
-}
-
-func samePolicy(p netconfig.Policy) func(Node, Instance) netconfig.Policy {
-	return func(Node, Instance) netconfig.Policy { return p }
 }

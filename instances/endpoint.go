@@ -31,6 +31,7 @@ type endpoint struct {
 	urgent  []*read           // those of them that are, oldest first
 	cached  map[readKey]*read // the last success of each List, Find and Count
 	breaker breaker
+	listing time.Duration // how long the last listing took, or was given
 	pruned  time.Time
 }
 
@@ -139,11 +140,11 @@ func (e *endpoint) run(ctx context.Context, r *read) {
 	}
 	e.mu.Lock()
 	// The endpoint may have failed, or been closed, while r was queued.
-	o := outcome{err: cmp.Or(e.life.Err(), e.breaker.check(r.key, time.Now()))}
+	o, timeout := outcome{err: cmp.Or(e.life.Err(), e.breaker.check(r.key, time.Now()))}, e.timeout(r.key.method)
 	e.mu.Unlock()
 	called, began := o.err == nil, time.Now()
 	if called {
-		o = e.call(ctx, r)
+		o = e.call(ctx, r, timeout)
 		if e.opts.OnRead != nil {
 			e.opts.OnRead(ReadEvent{Driver: e.info.Name, Method: r.name, Duration: time.Since(began), Err: o.err})
 		}
@@ -155,6 +156,9 @@ func (e *endpoint) run(ctx context.Context, r *read) {
 	delete(e.running, r.key)
 	e.urgent = slices.DeleteFunc(e.urgent, func(other *read) bool { return other == r })
 	r.outcome, r.ended, r.call = o, time.Now(), nil
+	if called && r.key.method == methodList {
+		e.listing = r.ended.Sub(began)
+	}
 	switch {
 	case o.err == nil:
 		if e.breaker.succeeded(r.key); r.key.method != methodScan && r.key.method != methodSees {
@@ -167,11 +171,18 @@ func (e *endpoint) run(ctx context.Context, r *read) {
 	}
 }
 
-func (e *endpoint) call(ctx context.Context, r *read) (o outcome) {
-	timeout := e.opts.Timeout
-	if r.key.method == methodList || r.key.method == methodScan {
-		timeout *= 4
+// timeout lets a paged listing grow with its platform. One that is a single read is more likely hung than slow.
+func (e *endpoint) timeout(m method) time.Duration {
+	switch {
+	case m == methodList && !e.info.AlwaysList:
+		return max(4*e.opts.Timeout, min(2*e.listing, latestLife/2))
+	case m == methodList, m == methodScan:
+		return 4 * e.opts.Timeout
 	}
+	return e.opts.Timeout
+}
+
+func (e *endpoint) call(ctx context.Context, r *read, timeout time.Duration) (o outcome) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()

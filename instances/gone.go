@@ -31,7 +31,7 @@ func (inv *Inventory) Gone(ctx context.Context, n Node) (bool, error) {
 	now, r := time.Now(), inv.memory.get(n)
 	d := inv.opts.within(now, inv.opts.maxAge(n))
 	if r.round == nil && inv.rules.Plan(r.judged, subject(n), now).Next == judge.Look {
-		d.orLatest = true
+		d.orSince = now.Add(-latestLife)
 		_, err := inv.ask(ctx, n, d)
 		switch result, young := resultOf(err), now.Sub(n.Created) < inv.opts.MinNodeAge; {
 		case errors.Is(err, ErrNotManaged):

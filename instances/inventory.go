@@ -35,8 +35,9 @@ func NewInventory(drivers []Driver, opts Options) (*Inventory, error) {
 		return nil, errors.New("an Inventory needs at least one driver")
 	}
 	inv := &Inventory{
-		opts: opts, patience: opts.Wait, memory: memory{records: map[nodeKey]record{}}, loops: map[string]*loop{},
-		rules: judge.Rules{ProofInterval: opts.ProofInterval, UnwitnessedDelay: opts.UnwitnessedDelay, UnclaimedDelay: opts.DeleteUnclaimedAfter},
+		opts: opts, patience: opts.Wait, loops: map[string]*loop{},
+		memory: memory{records: map[nodeKey]record{}, sighted: map[judge.Site]time.Time{}},
+		rules:  judge.Rules{ProofInterval: opts.ProofInterval, UnwitnessedDelay: opts.UnwitnessedDelay, UnclaimedDelay: opts.DeleteUnclaimedAfter},
 	}
 	if len(drivers) == 1 {
 		// No other endpoint's Nodes are queued behind, and upstream retries only ten Nodes a second.
@@ -90,7 +91,8 @@ func (inv *Inventory) Lookup(ctx context.Context, n Node) (Match, error) {
 
 func (inv *Inventory) lookup(ctx context.Context, n Node, now time.Time) (Match, error) {
 	d := inv.opts.within(now, inv.opts.maxAge(n))
-	d.orLatest = true
+	// A claim is for good, so it never rests on an old answer that was not enough for one when it was new.
+	d.orSince = later(now.Add(-latestLife), inv.memory.get(n).refused)
 	a, err := inv.ask(ctx, n, d)
 	if n.ProviderID == "" || !errors.Is(err, ErrNoMatch) {
 		return a.Match, err
@@ -128,14 +130,6 @@ func (inv *Inventory) ask(ctx context.Context, n Node, d demand) (answer, error)
 	}
 	inv.note(n, a, err)
 	return a, err
-}
-
-func (inv *Inventory) note(n Node, a answer, err error) {
-	if err == nil {
-		inv.found(n, a)
-	} else if a.proof && errors.Is(err, ErrNoMatch) {
-		inv.memory.update(n, func(r *record) { r.missing = true })
-	}
 }
 
 // gather reads the targets at once, and matches.

@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -15,12 +16,14 @@ const recordLife = 10 * time.Minute
 type memory struct {
 	mu      sync.Mutex
 	records map[nodeKey]record
+	sighted map[judge.Site]time.Time // when the VM of a claimed Node was last found there
 	pruned  time.Time
 }
 
 type record struct {
 	place   Place
-	missing bool // the last direct search did not find the VM
+	refused time.Time // when Describe last left it unclaimed
+	missing bool      // the last direct search did not find the VM
 	judged  judge.Memory
 	cause   error  // what the last round failed with, doubted or was held by
 	round   *round // the one that it is in or waits for
@@ -30,6 +33,7 @@ type record struct {
 func (m *memory) get(n Node) record {
 	m.mu.Lock()
 	r := m.records[n.key()]
+	r.judged = r.judged.Prompted(m.sighted)
 	m.mu.Unlock()
 	if r.place.Driver == "" {
 		r.place = annotatedPlace(n)
@@ -41,21 +45,38 @@ func (m *memory) update(n Node, change func(*record)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.records[n.key()]
+	r.judged = r.judged.Prompted(m.sighted)
 	change(&r)
 	r.touched = time.Now()
 	m.records[n.key()] = r
 }
 
-// found records where the VM of n is, under the providerID that n is about to get as well.
-func (inv *Inventory) found(n Node, a answer) {
-	remember := func(r *record) {
-		*r = record{place: r.place, judged: inv.rules.Observe(r.judged, subject(n), judge.Observation{Result: judge.Found, Ended: a.ended})}
-		if !a.Instance.ProviderID.IsZero() {
-			r.place = a.place()
-		}
+// note records what a read showed of n. Where its VM is goes under the providerID that n is about to get as well.
+func (inv *Inventory) note(n Node, a answer, err error) {
+	if a.proof && errors.Is(err, ErrNoMatch) {
+		inv.memory.update(n, func(r *record) { r.missing = true })
 	}
-	inv.memory.update(n, remember)
-	if n.ProviderID == "" {
+	if err != nil {
+		return
+	}
+	now, claimed := time.Now(), n.ProviderID != ""
+	remember := func(r *record) {
+		var sites []judge.Site
+		if !a.Instance.ProviderID.IsZero() {
+			r.place, sites = a.place(), inv.shows(a.place())
+		}
+		if r.missing {
+			sites = append(sites, judge.Anywhere)
+		}
+		for _, site := range sites {
+			if claimed {
+				inv.memory.sighted[site] = now
+			}
+		}
+		r.missing, r.cause, r.round = false, nil, nil
+		r.judged = inv.rules.Observe(r.judged, subject(n), judge.Observation{Result: judge.Found, Ended: a.ended})
+	}
+	if inv.memory.update(n, remember); !claimed {
 		n.ProviderID = a.Instance.ProviderID.String()
 		inv.memory.update(n, remember)
 	}

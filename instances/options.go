@@ -24,15 +24,18 @@ type Options struct {
 
 	// MaxAge is the age of the oldest answer given: 60 s. For a Node that is not Ready it is a
 	// quarter of that, and while a VM is missing or has no address yet, a twentieth.
-	// Where a read outlasts Wait, the caller gets the answer of the one before, if that succeeded.
+	// Where a read outlasts Wait, the caller gets the answer of the one before, if that succeeded
+	// within the hour. An unclaimed Node gets only one that Describe has not yet refused.
 	MaxAge time.Duration
 	// Wait is how long a call waits for a read, which then goes on in the background: 5 s.
 	// Once a read is older than Timeout, or with several drivers than Wait, no call waits for it.
 	// Raise it if a healthy listing takes longer and new Nodes are slow to initialise.
 	Wait time.Duration
-	// Timeout ends a direct read: 30 s. A listing gets four times as long.
+	// Timeout ends a direct read: 30 s. A listing gets four times as long or, unless [Info.AlwaysList]
+	// is set, twice what the last one took, up to half an hour. Raise it if healthy reads time out.
 	Timeout time.Duration
 	// Backoff is how long an endpoint fails at once after a failed read: 1 s, doubling to 16 times that.
+	// Lower it in tests, so that they recover at once.
 	Backoff time.Duration
 
 	// ProofInterval separates the two proofs of absence that deletion takes: 10 s.

@@ -95,10 +95,10 @@ type demand struct {
 	began, ended time.Time // and only one that began, or else ended, since then
 	proof        bool      // none that could have skipped a VM
 
-	until    time.Time // when the caller stops waiting; zero in a round
-	orLatest bool      // it then takes the last answer, however old
-	peek     bool      // read nothing
-	scans    map[*endpoint]*read
+	until   time.Time // when the caller stops waiting; zero in a round
+	orSince time.Time // if set, it then takes the last answer that has come since
+	peek    bool      // read nothing
+	scans   map[*endpoint]*read
 }
 
 // within demands a read of at most that age. One that took longer would be stale on arrival, and be

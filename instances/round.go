@@ -29,6 +29,7 @@ type suspect struct {
 	targets []target
 	search  demand
 	missing time.Time // since when
+	homes   []judge.Site
 	seen    judge.Observation
 	cause   error
 }
@@ -160,7 +161,7 @@ func (inv *Inventory) play(ctx context.Context, r *round) {
 	ended := time.Now()
 	for _, s := range suspects {
 		subj := subject(s.Node)
-		subj.Homes, s.seen.Ended = homes(inv.memory.get(s.Node).place, targets), ended
+		subj.Homes, s.seen.Ended = s.homes, ended
 		inv.memory.update(s.Node, func(rec *record) {
 			// Otherwise the VM has been found meanwhile.
 			if rec.round == r {

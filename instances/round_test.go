@@ -153,3 +153,48 @@ func TestTwoNodesDoNotClaimOneVMByNameInTheSameInstant(t *testing.T) {
 		}
 	})
 }
+
+func TestHeldNodesGoWithinAMinuteOfALookupThatFindsWhatTheyWaitFor(t *testing.T) {
+	for name, hold := range map[string]func(*world) (mend func()){
+		"a witness joins": func(w *world) func() {
+			return func() { w.find(w.add("witness")) }
+		},
+		"a Ready Node is in sight again": func(w *world) func() {
+			hidden := w.add("hidden")
+			vm := w.find(hidden).Instance
+			w.must(w.fake.DestroyVM(hidden.Name))
+			return func() { w.fake.Put(vm); time.Sleep(time.Minute); w.find(hidden) }
+		},
+	} {
+		// Whatever part of their rest they are in.
+		for held := time.Hour; held < time.Hour+5*time.Minute; held += time.Minute {
+			alone(t, instancestest.NewFake(withUUIDs), defaults, func(w *world) {
+				dead := w.killAll(w.addMany(5))
+				mend := hold(w)
+				if left := w.sweep(dead, held); len(left) != len(dead) {
+					w.Fatalf("%s: only %d were held", name, len(left))
+				}
+				mend()
+				if left := w.sweep(dead, time.Minute); len(left) > 0 {
+					w.Errorf("%s after %v: %d are left", name, held, len(left))
+				}
+			})
+		}
+	}
+}
+
+func TestLookupsElsewhereDoNotWakeAHeldNode(t *testing.T) {
+	alone(t, instancestest.NewFake(withUUIDs), defaults, func(w *world) {
+		n := w.kill(lastSeen(w.add("node"), `{"driver":"fake","scope":"east","ref":"x"}`))
+		other := w.add("other")
+		w.wantHeld(n, time.Hour, instances.HoldNoWitness)
+		before := w.fake.Faults().Traffic().Requests
+		for range 30 {
+			w.find(other)
+			w.wantHeld(n, time.Minute, instances.HoldNoWitness)
+		}
+		if reads := w.fake.Faults().Traffic().Requests - before; reads > 30+2*7 {
+			w.Errorf("%d reads, of which 30 were for the other Node", reads)
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
 
@@ -112,7 +113,7 @@ func (info Info) withDefaults() (Info, error) {
 		info.NodeName = func(n Node) string { return n.Name }
 	}
 	if policy := info.Addresses; info.AddressesFor == nil {
-		info.AddressesFor = samePolicy(policy)
+		info.AddressesFor = func(Node, Instance) netconfig.Policy { return policy }
 	}
 	return info, info.Addresses.Validate()
 }

@@ -142,3 +142,59 @@ func TestPlatformThatCannotCountIsListed(t *testing.T) {
 		}
 	}, uncountable{f})
 }
+
+// A pagedSlowly takes so long to list.
+type pagedSlowly struct {
+	*instancestest.Fake
+	takes time.Duration
+}
+
+func (p pagedSlowly) List(ctx context.Context) ([]instances.Instance, error) {
+	select {
+	case <-time.After(p.takes):
+	case <-ctx.Done():
+	}
+	return p.Fake.List(ctx)
+}
+
+func TestAddressesFollowAListingThatOutlastsItsFirstTimeout(t *testing.T) {
+	for _, takes := range []time.Duration{3 * time.Minute, 7 * time.Minute} {
+		alone(t, pagedSlowly{instancestest.NewFake(withUUIDs), takes}, defaults, func(w *world) {
+			nodes := w.addMany(50)
+			for _, want := range []int{98, 99} {
+				w.must(w.fake.SetIPs(nodes[0].Name, ip(want)))
+				for range 5 {
+					w.refresh(nodes)
+					time.Sleep(5 * time.Minute)
+				}
+				if d, err := w.inv.Describe(w.Context(), nodes[0]); err != nil || d.Selection.Addresses[0].IP != ip(want) {
+					w.Fatalf("with a listing of %v, got %v, %v", takes, d.Selection.Addresses, err)
+				}
+			}
+		})
+	}
+}
+
+func TestSlowReadDoesNotReviveAnAnswerThatWasRefusedAClaim(t *testing.T) {
+	alone(t, instancestest.NewFake(instances.Info{}), defaults, func(w *world) {
+		owner := w.add("old")
+		w.must(w.fake.Update(owner.Name, func(in *instances.Instance) { in.Hostname = "worker" }))
+		n := w.unclaimed(instances.Node{Name: "worker", Ready: true})
+		if _, err := w.inv.Describe(w.Context(), n); !errors.Is(err, instances.ErrInconclusive) {
+			w.Fatalf("beside the VM's own Node, got %v", err)
+		}
+		w.kill(owner)
+		own, err := w.fake.AddVM(n.Name, ip(9))
+		w.must(err)
+
+		w.fake.Faults().SetLatency(8 * time.Second)
+		time.Sleep(5 * time.Minute)
+		if d, err := w.inv.Describe(w.Context(), n); !errors.Is(err, instances.ErrPending) {
+			w.Fatalf("got %s, %v", d.Match, err)
+		}
+		time.Sleep(5 * time.Minute)
+		if d, err := w.inv.Describe(w.Context(), n); err != nil || d.Instance.ProviderID.String() != own.ProviderID {
+			w.Errorf("the next retry got %s, %v", d.Match, err)
+		}
+	})
+}

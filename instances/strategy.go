@@ -29,9 +29,8 @@ func (inv *Inventory) read(ctx context.Context, t target, n Node, d demand) (r *
 				return nil, err
 			}
 		}
-		if err = r.await(ctx, d.until); errors.Is(err, ErrPending) && d.orLatest && t.failure(r.key).err == nil {
-			since := time.Now().Add(-latestLife)
-			if latest := t.usable(n, demand{began: since, ended: since, peek: true}); latest != nil {
+		if err = r.await(ctx, d.until); errors.Is(err, ErrPending) && !d.orSince.IsZero() && t.failure(r.key).err == nil {
+			if latest := t.usable(n, demand{began: d.orSince, ended: d.orSince, peek: true}); latest != nil {
 				return latest, nil
 			}
 		}

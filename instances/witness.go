@@ -34,8 +34,11 @@ func (inv *Inventory) corroborate(ctx context.Context, targets []target, missed 
 	for _, s := range missed {
 		last := inv.memory.get(s.Node).place
 		s.seen.Visible, s.cause = visible, hold
-		for _, home := range homes(last, targets) {
-			if s.cause != nil || s.ProviderID == "" {
+		if s.ProviderID != "" {
+			s.homes = homes(last, s.targets)
+		}
+		for _, home := range s.homes {
+			if s.cause != nil {
 				break
 			}
 			if _, ok := tried[home]; !ok {

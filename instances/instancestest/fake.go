@@ -87,8 +87,9 @@ func (f *Fake) remove(in instances.Instance) {
 
 // Count implements [instances.Counter].
 func (f *Fake) Count(ctx context.Context) (int, error) {
-	vms, err := f.List(ctx)
-	return len(vms), err
+	var size int
+	_, err := f.read(ctx, func() []string { size = len(f.vms); return nil })
+	return size, err
 }
 
 func (f *Fake) read(ctx context.Context, refs func() []string) ([]instances.Instance, error) {
@@ -101,8 +102,9 @@ func (f *Fake) read(ctx context.Context, refs func() []string) ([]instances.Inst
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var vms []instances.Instance
-	for _, ref := range slices.Compact(slices.Sorted(slices.Values(refs()))) {
+	found := slices.Compact(slices.Sorted(slices.Values(refs())))
+	vms := slices.Grow([]instances.Instance(nil), len(found))
+	for _, ref := range found {
 		vms = append(vms, f.vms[ref])
 	}
 	return vms, nil

@@ -3,6 +3,7 @@ package instancestest
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 // Sweep injects each fault at every request of a lookup of living, and of a listing, from a new
 // driver and from one in use. The VM must never seem absent, and afterwards a destroyed one must.
 // It also restarts the controller during a round that fails, and with each route missing from the start.
+// The restarts come at that round's 1st, 2nd, 4th... request or, if PROVIDERKIT_SLOW is set, at each.
 //
 // [Run] calls it for an ordinary VM. Call it yourself for each that your driver finds by a longer road.
 func Sweep(t *testing.T, p Platform, living instances.Node) {
@@ -104,10 +106,14 @@ func (s sweep) missingRoutes(t *testing.T) {
 	}
 }
 
-// restarts ends a controller whose platform has failed from its 1st, 2nd, 4th... request on, and starts another.
+// restarts ends a controller whose platform has failed from some request on, and starts another.
 // The second knows only what is on the Nodes, and the living Node shares its rounds with a gone one.
 func (s sweep) restarts(t *testing.T) {
-	for n, hit := 1, true; hit; n *= 2 {
+	next := func(n int) int { return 2 * n }
+	if os.Getenv("PROVIDERKIT_SLOW") != "" {
+		next = func(n int) int { return n + 1 }
+	}
+	for n, hit := 1, true; hit; n = next(n) {
 		for _, broken := range []bool{true, false} {
 			r := newRig(t, s.platform, s.remembered, s.dead, s.witness)
 			if broken {

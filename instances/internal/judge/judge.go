@@ -21,11 +21,14 @@ type Rules struct {
 // With only a Driver, it is all of that endpoint.
 type Site struct{ Driver, Scope, API string }
 
+// Anywhere stands for the site of a VM that was missing and is found again.
+var Anywhere Site
+
 // A Subject is a Node that is not Ready.
 type Subject struct {
 	Claimed  bool      // it has a providerID
 	NotReady time.Time // since when
-	Homes    []Site    // where its VM was last seen or, if nowhere, every endpoint that could hold it
+	Homes    []Site    // where its VM was last seen or, if nowhere, every endpoint that could hold it; none if unclaimed
 }
 
 // A Result is how a search ended.
@@ -72,6 +75,7 @@ type Memory struct {
 	verdict       Verdict
 	stands, ended time.Time // when the first and the last round with that verdict ended
 	due           time.Time // of the next round
+	awaits        []Site    // where VMs must come into sight for a hold to end
 
 	missing           time.Time // when the first of these proofs began
 	proofs, witnessed int       // in a row; in a row with a witness
@@ -102,6 +106,14 @@ func (m Memory) about(s Subject) Memory {
 		return m
 	}
 	return Memory{seen: m.seen, notReady: s.NotReady}
+}
+
+// Prompted cuts a held Node's rest short if, since its last round, lookups have found what it waits for.
+func (m Memory) Prompted(sighted map[Site]time.Time) Memory {
+	if len(m.awaits) > 0 && !slices.ContainsFunc(m.awaits, func(s Site) bool { return !sighted[s].After(m.ended) }) {
+		m.due = m.ended
+	}
+	return m
 }
 
 // Plan gives the verdict that stands, and what to read next.
@@ -149,13 +161,14 @@ func (r Rules) Observe(m Memory, s Subject, o Observation) Memory {
 	case o.Result == Doubtful:
 		next.verdict = InDoubt
 	case o.ReadyMissing:
-		next.verdict = ReadyMissing
+		next.verdict, next.awaits = ReadyMissing, []Site{Anywhere}
 	default:
 		next.missing, next.proofs = m.missing, m.proofs+1
 		if m.proofs == 0 {
 			next.missing = o.Began
 		}
-		if o.witnesses(s) {
+		next.awaits = slices.DeleteFunc(slices.Clone(s.Homes), func(home Site) bool { return o.Visible[home] || slices.Contains(o.Vouched, home) })
+		if len(s.Homes) > 0 && len(next.awaits) == 0 {
 			next.witnessed = m.witnessed + 1
 		}
 		next.verdict = r.weigh(next, s, o.Began.Sub(next.missing))
@@ -165,11 +178,6 @@ func (r Rules) Observe(m Memory, s Subject, o Observation) Memory {
 	}
 	next.due = o.Ended.Add(r.pause(next))
 	return next
-}
-
-func (o Observation) witnesses(s Subject) bool {
-	unseen := func(home Site) bool { return !o.Visible[home] && !slices.Contains(o.Vouched, home) }
-	return len(s.Homes) > 0 && !slices.ContainsFunc(s.Homes, unseen)
 }
 
 // weigh judges a run of proofs that has lasted so long.

@@ -27,9 +27,10 @@ const (
 	restart      event = "restart"
 	wasReady     event = "Ready for a moment"
 	day          event = "a day passes"
+	sighted      event = "a lookup finds another VM in its scope"
 )
 
-var events = []event{found, failed, doubtful, readyMissing, hidden, witnessed, vouched, hasty, restart, wasReady, day}
+var events = []event{found, failed, doubtful, readyMissing, hidden, witnessed, vouched, hasty, restart, wasReady, day, sighted}
 
 type history struct {
 	memory  Memory
@@ -50,6 +51,10 @@ func (h history) then(r Rules, e event) history {
 		return h
 	case day:
 		h.now = h.now.Add(24 * time.Hour)
+		return h
+	case sighted:
+		h.now = h.now.Add(time.Second)
+		h.memory = h.memory.Prompted(map[Site]time.Time{home: h.now, Anywhere: h.now})
 		return h
 	case hasty:
 		o.Visible[home], o.Began, o.Ended = true, r.Plan(h.memory, h.subject, h.now).NotBefore.Add(-time.Nanosecond), h.now
