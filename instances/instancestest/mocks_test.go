@@ -8,6 +8,8 @@ import (
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/instancestest"
+	"github.com/providerkit/providerkit/instances/nutanix"
+	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
 )
 
 func TestMockDriverServesAnInventory(t *testing.T) {
@@ -25,5 +27,28 @@ func TestMockDriverServesAnInventory(t *testing.T) {
 	}
 	if err := inventory.Close(t.Context()); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestMockSecretsServesADriver(t *testing.T) {
+	server, err := nutanixtest.NewServer(nutanixtest.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	path, err := server.WriteConfig(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	forbidden := errors.New("forbidden")
+	secrets := instancestest.NewMockSecrets(gomock.NewController(t))
+	secrets.EXPECT().Secret(gomock.Any(), nutanixtest.SecretNamespace, nutanixtest.SecretName).Return(nil, forbidden)
+	config, err := nutanix.LoadConfig(path, nutanix.LoadOptions{Secrets: secrets})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := config.Credentials(t.Context()); !errors.Is(err, forbidden) {
+		t.Errorf("got %v", err)
 	}
 }
