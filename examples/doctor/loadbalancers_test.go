@@ -81,3 +81,26 @@ func TestOrphanedLoadBalancersComeWithTheCommandThatFreesThem(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyTheClustersOwnHostServicesAreOrphansOnKubeVirt(t *testing.T) {
+	twin := func(name, cluster string) string {
+		return fmt.Sprintf(`{"metadata": {"namespace": "vms", "name": %q, "labels": {"cluster.x-k8s.io/cluster-name": %q, "cluster.x-k8s.io/tenant-service-name": "web"}}}`, name, cluster)
+	}
+	host := listing(t, "/api/v1/namespaces/vms/services", `{"kind": "ServiceList", "apiVersion": "v1", "items": [`+
+		twin("a1", "dev")+","+twin("a2", "dev")+","+twin("a3", "prod")+`]}`)
+	guest := listing(t, "/api/v1/services", `{"kind": "ServiceList", "apiVersion": "v1", "items": [
+		{"metadata": {"namespace": "shop", "name": "web", "uid": "1"}, "spec": {"type": "LoadBalancer"}}]}`)
+	config := filepath.Join(t.TempDir(), "cloud-config")
+	must(t, os.WriteFile(config, fmt.Appendf(nil, "kubeconfig: %q\nnamespace: vms\n", host), 0o600))
+
+	var out bytes.Buffer
+	code := run(t.Context(), []string{"loadbalancers", "-o", "json", "--cloud-provider=kubevirt", "--cloud-config", config, "--cluster-name=dev", "--kubeconfig", guest}, nil, &out, io.Discard)
+	var got report
+	must(t, json.Unmarshal(out.Bytes(), &got))
+	if code != exitFindings || len(got.Findings) != 1 || got.Findings[0].Warning {
+		t.Fatalf("exited with %d, want %d and one finding with no doubt:\n%s", code, exitFindings, &out)
+	}
+	if diff := cmp.Diff([]string{"kubectl", "delete", "services", "a2", "-n", "vms"}, split(t, got.Findings[0].Command)); diff != "" {
+		t.Errorf("the command (-want +got):\n%s", diff)
+	}
+}

@@ -169,11 +169,18 @@ func (b *Balancer) EnsureLoadBalancerDeleted(ctx context.Context, clusterName st
 	e.service = newer(e.service, service)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := b.product.remove(ctx, service); err != nil {
-		return err
+	err := b.product.remove(ctx, service)
+	if err == nil {
+		b.drop(name, e)
+		return nil
 	}
-	b.drop(name, e)
-	return nil
+	// If the Service has gone, an error holds no finalizer: it only stops upstream from serving the next one of that name.
+	r := b.run.Load()
+	if live, readErr := r.current(ctx, service); readErr == nil && live == nil {
+		r.queue.Add(name)
+		return nil
+	}
+	return err
 }
 
 func (b *Balancer) ready(ctx context.Context, clusterName string) error {

@@ -77,6 +77,8 @@ func (h *harvester) sync(ctx context.Context, svc *corev1.Service) (*corev1.Load
 		options, version := sameObject(o), o.GetResourceVersion()
 		options.Preconditions.ResourceVersion = &version
 		return nil, h.failed("replacing", svc, h.client().Delete(ctx, o.GetName(), options))
+	case o.onHost():
+		return nil, q.mismatch(o) // if kube-vip were told, two machines would answer for the address
 	default:
 		// A bad annotation is reported, and the address is served all the same.
 		if mismatch := q.mismatch(o); mismatch != nil {
@@ -111,7 +113,7 @@ func (h *harvester) renamed(svc *corev1.Service) error {
 	}
 	for _, cached := range h.objects.by(byAddress, ingressIP(svc)) {
 		if was := (lbObject{cached}).label(labelCluster); was != h.opts.ClusterName && cached.GetName() == harvesterName(was, svc) {
-			return fmt.Errorf("the address %s was taken under --cluster-name=%s, by the LoadBalancer %s; go back to that name, or remove the annotation %s to get a new address",
+			return fmt.Errorf("the address %s was taken under --cluster-name=%s, by the LoadBalancer %s; go back to that name, or remove the annotation %s to get a new address, and delete that LoadBalancer",
 				ingressIP(svc), was, keyOf(cached), keyAddress)
 		}
 	}

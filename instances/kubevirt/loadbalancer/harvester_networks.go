@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -44,7 +45,9 @@ func (h *harvester) nic(network string) (string, error) {
 	if network == "" {
 		return "", nil
 	}
-	if err := h.mapping.ready(); err != nil {
+	if err := h.mapping.ready(); apierrors.IsForbidden(err) {
+		return "", nil // up to v0.2.6 there was no mapping, and the stock role has no right to ConfigMaps
+	} else if err != nil {
 		return "", err
 	}
 	stored, found := h.mapping.get(mappingPath)

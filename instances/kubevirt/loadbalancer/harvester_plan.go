@@ -71,6 +71,10 @@ func (o lbObject) address() string {
 	return o.text("status", "address")
 }
 
+// onHost reports whether the host announces the address and forwards the traffic, as it does for an object
+// that v0.1 of the stock controller was the last to write. Harvester refuses to change that.
+func (o lbObject) onHost() bool { return o.text("spec", "workloadType") != "cluster" }
+
 // complaint is Harvester's reason for giving no address.
 func (o lbObject) complaint() string {
 	conditions, _, _ := unstructured.NestedSlice(o.Object, "status", "conditions")
@@ -126,6 +130,8 @@ func (q request) validate() error {
 func (q request) mismatch(o lbObject) error {
 	const advice = "put the annotation back, or create the Service again to get a new address"
 	switch {
+	case o.onHost():
+		return fmt.Errorf("the LoadBalancer %s keeps its address, but no change of ports or Nodes reaches it, since its workloadType is not cluster; create the Service again to get a new one", keyOf(o))
 	case q.ipam() != o.ipam():
 		return fmt.Errorf("the annotation %s asks for %s, but the address comes from %s; %s", keyIPAM, q.ipam(), o.ipam(), advice)
 	case !o.onNetwork(q.network()):

@@ -26,6 +26,7 @@ const (
 	settingAddress      = "/loadBalancerIP"
 	settingExternalIPs  = "/externalIPs"
 	settingSourceRanges = "/loadBalancerSourceRanges"
+	settingPolicy       = "/externalTrafficPolicy"
 )
 
 // hostLabels are the labels of a Service's twin in the host cluster.
@@ -64,7 +65,7 @@ func (o Options) hostService(svc, twin *corev1.Service) *corev1.Service {
 	}
 	want.Spec.Type = corev1.ServiceTypeLoadBalancer
 	want.Spec.Ports = hostPorts(svc.Spec.Ports, want.Spec.Ports)
-	if want.Spec.ExternalTrafficPolicy = svc.Spec.ExternalTrafficPolicy; want.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
+	if want.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
 		want.Spec.HealthCheckNodePort = 0
 	}
 	return want
@@ -133,6 +134,7 @@ func settings(svc *corev1.Service) map[string]string {
 		settingAddress:      svc.Spec.LoadBalancerIP,
 		settingExternalIPs:  strings.Join(svc.Spec.ExternalIPs, ","),
 		settingSourceRanges: strings.Join(svc.Spec.LoadBalancerSourceRanges, ","),
+		settingPolicy:       string(svc.Spec.ExternalTrafficPolicy),
 	}
 	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
 	all[settingSelector] = labels.Set(svc.Spec.Selector).String()
@@ -151,6 +153,8 @@ func copySetting(key string, from, to *corev1.Service) {
 		to.Spec.ExternalIPs = from.Spec.ExternalIPs
 	case key == settingSourceRanges:
 		to.Spec.LoadBalancerSourceRanges = from.Spec.LoadBalancerSourceRanges
+	case key == settingPolicy:
+		to.Spec.ExternalTrafficPolicy = from.Spec.ExternalTrafficPolicy
 	case annotated:
 		to.Annotations = with(to.Annotations, key, value)
 	default:

@@ -3,6 +3,7 @@ package loadbalancer_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
@@ -91,6 +92,39 @@ var harvesterTests = map[string]func(*rig){
 		})
 		r.remove(secondary, pool, dhcp, cut, v026, v01)
 		r.wantEmpty()
+	},
+
+	"an object that the host itself serves is left to it": func(r *rig) {
+		svc := r.create("web", 80)
+		r.patch(svc, `{"metadata":{"finalizers":[%q]}}`, finalizer)
+		// This is what Harvester converts an object of v0.1 into.
+		r.plant(r.objects(), `{apiVersion: loadbalancer.harvesterhci.io/v1beta1, kind: LoadBalancer, metadata: {name: %s, labels: {%scluster: dev}},
+  spec: {ipam: pool, listeners: [{name: web, port: 80, protocol: TCP, backendPort: 30080}]},
+  status: {address: 192.0.2.4, allocatedAddress: {ip: 192.0.2.4, ipPool: pool}}}`, r.name(svc), cp)
+		svc = r.get(svc)
+		svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.4"}}
+		_, err := r.services().UpdateStatus(r.Context(), svc, metav1.UpdateOptions{})
+		r.must(err)
+
+		requests := &tap{}
+		r.Start(requests.on(plain))
+		r.awaitEvent(svc, "keeps its address")
+		r.must(errors.Join(same("the requests", strings.Join(requests.requests(""), ", "), ""), same("the address", ip(r.get(svc)), "192.0.2.4")))
+		r.remove(svc)
+	},
+
+	"a network can be asked for under the old role, which denies ConfigMaps": func(r *rig) {
+		p := plain
+		p.Wrap = func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(req *http.Request) (*http.Response, error) {
+				if strings.Contains(req.URL.Path, "/configmaps") {
+					return reply(req, http.StatusForbidden)
+				}
+				return next.RoundTrip(req)
+			})
+		}
+		r.Start(p)
+		r.served(r.create("web", 80, cp+"network", "default/net123"))
 	},
 
 	"a new object is what the stock controller would make": func(r *rig) {
@@ -202,6 +236,19 @@ var sharingTests = map[string]func(*rig){
 		r.annotate(primary, "retry", ptr.To("now")) // in place of upstream's back-off
 		r.awaitGone(primary)
 		r.remove(late)
+	},
+
+	"a primary that is forced out and made again takes its secondaries along": func(r *rig) {
+		r.Start(plain)
+		old := r.create("primary", 80)
+		secondary := r.share("secondary", 81, "primary")
+		r.awaitAddress(secondary, r.served(old).ip)
+		r.delete(old)
+		r.awaitEvent(old, "shared with")
+		r.patch(old, `{"metadata":{"finalizers":null}}`)
+
+		r.awaitAddress(secondary, r.served(r.create("primary", 80)).ip)
+		r.Await(func() error { return r.freed(old) })
 	},
 
 	"a port is given once, and chains are refused": func(r *rig) {

@@ -49,7 +49,7 @@ func selects(twin *corev1.Service, want string) error {
 var kubeVirtTests = map[string]func(*rig){
 	"stock Services keep their addresses and objects through the swap": func(r *rig) {
 		usual, apart := r.create("usual", 80, "pool", "a"), r.create("apart", 80, "pool", "edited-since")
-		r.patch(apart, `{"spec":{"loadBalancerIP":"192.0.2.7"}}`)
+		r.patch(apart, `{"spec":{"loadBalancerIP":"192.0.2.7","externalTrafficPolicy":"Local"}}`)
 		held := map[*corev1.Service]holding{
 			usual: r.stockKubeVirt(usual, "pool: a", "selector: {cluster.x-k8s.io/role: worker, cluster.x-k8s.io/cluster-name: dev}"),
 			apart: r.stockKubeVirt(apart, "pool: a, host: own", "selector: {edited: by-hand}"),
