@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -65,9 +66,12 @@ func openSeveral(path string, opts Options) (*Set, error) {
 		}
 	}
 	// A Service does not say which platform it is for, and the wrong one would give it a new address.
-	if len(balancers) == 1 {
+	switch {
+	case slices.ContainsFunc(set.Remarks, func(r instances.Remark) bool { return r.Kind == instances.RemarkLoadBalancers }):
+		// One platform's are served by its old controller. With no balancer here, that remark stops the start.
+	case len(balancers) == 1:
 		set.LoadBalancer = balancers[0]
-	} else if len(balancers) > 1 {
+	case len(balancers) > 1:
 		set.Remarks = append(set.Remarks, instances.Remark{
 			Kind: instances.RemarkConflict, File: path,
 			Text: "several platforms offer load balancers, so none serves them; add --disable-load-balancers to the flags of all but one",

@@ -63,6 +63,16 @@ func TestOnlyOnePlatformServesLoadBalancers(t *testing.T) {
 	}
 }
 
+func TestOnePlatformDoesNotTakeOverTheServicesOfAnothersOldController(t *testing.T) {
+	nsxt := write(t, "global: {server: vc.invalid, user: u, password: p}\nloadBalancer: {size: SMALL}")
+	set, err := Open(several, write(t, fmt.Sprintf("version: 1\nplatforms:\n- {provider: acme, config: a}\n- {provider: vsphere, config: %q}", nsxt)), withAcme())
+	must(t, err)
+	var opts ccm.Options
+	if set.Apply(&opts); opts.LoadBalancer != nil || len(opts.Remarks) != 1 || opts.Remarks[0].Kind != instances.RemarkLoadBalancers {
+		t.Errorf("got the balancer %v and %+v; want only NSX-T's remark", opts.LoadBalancer, opts.Remarks)
+	}
+}
+
 func TestHarvesterAndKubeVirtOfferLoadBalancersByDefault(t *testing.T) {
 	const host = "kubeconfig: ../kubevirt/testdata/harvester.kubeconfig\n"
 	for _, c := range []struct{ provider, text, want string }{
