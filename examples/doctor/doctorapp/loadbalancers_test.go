@@ -96,11 +96,11 @@ func TestOnlyTheClustersOwnHostServicesAreOrphansOnKubeVirt(t *testing.T) {
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "kubeconfig: %q\nnamespace: vms\n", host), 0o600))
 
 	var out bytes.Buffer
-	code := run(t.Context(), []string{"loadbalancers", "-o", "json", "--cloud-provider=kubevirt", "--cloud-config", config, "--cluster-name=dev", "--kubeconfig", guest}, nil, &out, io.Discard)
-	var got report
+	code := run(t.Context(), nil, []string{"loadbalancers", "-o", "json", "--cloud-provider=kubevirt", "--cloud-config", config, "--cluster-name=dev", "--kubeconfig", guest}, nil, &out, io.Discard)
+	var got report.Report
 	must(t, json.Unmarshal(out.Bytes(), &got))
-	if code != exitFindings || len(got.Findings) != 1 || got.Findings[0].Warning {
-		t.Fatalf("exited with %d, want %d and one finding with no doubt:\n%s", code, exitFindings, &out)
+	if code != report.ExitFindings || len(got.Findings) != 1 || got.Findings[0].Warning {
+		t.Fatalf("exited with %d, want %d and one finding with no doubt:\n%s", code, report.ExitFindings, &out)
 	}
 	if diff := cmp.Diff([]string{"kubectl", "delete", "services", "a2", "-n", "vms"}, split(t, got.Findings[0].Command)); diff != "" {
 		t.Errorf("the command (-want +got):\n%s", diff)
