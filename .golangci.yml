@@ -71,15 +71,16 @@ linters:
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
             - github.com/providerkit/providerkit/instances/internal/
+        # Nothing from the root's internal/, so that an outside driver can do all that ours do.
         vsphere:
           list-mode: strict
-          files: ["**/instances/vsphere/*.go", "!$test"]
+          files: ["**/instances/vsphere/*.go", "**/instances/vsphere/internal/**/*.go", "!$test"]
           allow:
             - $gostd
-            - github.com/providerkit/providerkit/internal/
             - github.com/go-logr/logr
             - golang.org/x/
             - github.com/providerkit/providerkit/instances$
+            - github.com/providerkit/providerkit/instances/driverkit$
             - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
@@ -87,16 +88,15 @@ linters:
             - github.com/vmware/govmomi
             - go.yaml.in/yaml/v3
             - gopkg.in/gcfg.v1
-            - gopkg.in/warnings.v0
         nutanix:
           list-mode: strict
           files: ["**/instances/nutanix/*.go", "!$test"]
           allow:
             - $gostd
-            - github.com/providerkit/providerkit/internal/
             - github.com/go-logr/logr
             - golang.org/x/
             - github.com/providerkit/providerkit/instances$
+            - github.com/providerkit/providerkit/instances/driverkit$
             - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
@@ -106,10 +106,10 @@ linters:
           files: ["**/instances/powervs/*.go", "!$test"]
           allow:
             - $gostd
-            - github.com/providerkit/providerkit/internal/
             - github.com/go-logr/logr
             - golang.org/x/
             - github.com/providerkit/providerkit/instances$
+            - github.com/providerkit/providerkit/instances/driverkit$
             - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
             - github.com/providerkit/providerkit/version$
@@ -117,26 +117,51 @@ linters:
             - github.com/IBM/
             - github.com/go-openapi/
             - gopkg.in/gcfg.v1
-            - gopkg.in/warnings.v0
         kubevirt:
           list-mode: strict
-          files: ["**/instances/kubevirt/*.go", "!$test"]
+          files: ["**/instances/kubevirt/*.go", "**/instances/kubevirt/internal/**/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/go-logr/logr
+            - golang.org/x/
+            - github.com/providerkit/providerkit/instances$
+            - github.com/providerkit/providerkit/instances/driverkit$
+            - github.com/providerkit/providerkit/providerid$
+            - github.com/providerkit/providerkit/netconfig$
+            - github.com/providerkit/providerkit/version$
+            - github.com/providerkit/providerkit/instances/kubevirt/internal/
+            - k8s.io/api/
+            - k8s.io/apimachinery
+            - k8s.io/client-go
+            - kubevirt.io/api
+            - go.yaml.in/yaml/v3
+            - gopkg.in/yaml.v2
+            - sigs.k8s.io/yaml
+        proxmox:
+          list-mode: strict
+          files: ["**/instances/proxmox/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/go-logr/logr
+            - golang.org/x/
+            - github.com/providerkit/providerkit/instances$
+            - github.com/providerkit/providerkit/instances/driverkit$
+            - github.com/providerkit/providerkit/providerid$
+            - github.com/providerkit/providerkit/netconfig$
+            - github.com/providerkit/providerkit/version$
+            - go.yaml.in/yaml/v3
+        driverkit:
+          list-mode: strict
+          files: ["**/instances/driverkit/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/providerkit/providerkit/internal/
             - github.com/go-logr/logr
             - golang.org/x/
             - github.com/providerkit/providerkit/instances$
-            - github.com/providerkit/providerkit/providerid$
             - github.com/providerkit/providerkit/netconfig$
-            - github.com/providerkit/providerkit/version$
-            - k8s.io/api/
-            - k8s.io/apimachinery
-            - k8s.io/client-go
-            - github.com/providerkit/providerkit/instances/kubevirt/internal/
-            - kubevirt.io/api
             - go.yaml.in/yaml/v3
-            - sigs.k8s.io/yaml
+            - gopkg.in/gcfg.v1
         kubernetes:
           list-mode: strict
           files: ["**/instances/kube/*.go", "**/instances/nodeinit/*.go", "**/instances/ccm/*.go", "!$test"]

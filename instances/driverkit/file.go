@@ -43,7 +43,7 @@ func Secret(data []byte) string {
 // DecodeYAML is yaml.Unmarshal with the errors of [ParseError].
 func DecodeYAML[T any](data []byte, into *T) error {
 	if err := yaml.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("not valid YAML: %w; indent with spaces, and quote a value that begins with one of *&!@%%`[{", ParseError(data, err))
+		return fmt.Errorf("not valid YAML: %w; indent with spaces, not tabs, and if a value begins with one of *&!@%%`[{, put it in quotes", ParseError(data, err))
 	}
 	return nil
 }
@@ -73,25 +73,25 @@ var (
 )
 
 // ParseError makes the error of a parser that read data fit for a log. Parsers quote what they cannot
-// read, which may be a password, so the text is cut at its first quotation mark or YAML tag. If it has
-// a line number, that line's key is named. For nil it returns nil.
+// read, which may be a password, so the text is cut at its first quotation mark or YAML tag. The key
+// at fault is named if the error gives its line or quotes it. For nil it returns nil.
 func ParseError(data []byte, err error) error {
 	if err == nil {
 		return nil
 	}
-	text := err.Error()
+	text, cut := err.Error(), ""
 	if i := strings.IndexAny(text, "\"'`!"); i >= 0 {
-		text = text[:i] + "..."
+		text, cut = text[:i]+"...", strings.ReplaceAll(text[i:], "'", `"`)
 	}
-	at := position.FindStringSubmatch(text)
-	if at == nil {
-		return errors.New(text)
+	where, number := "", 0
+	if at := position.FindStringSubmatch(text); at != nil {
+		where, text = "line "+at[1]+": ", at[2]
+		number, _ = strconv.Atoi(at[1])
 	}
-	n, _ := strconv.Atoi(at[1])
-	if lines := strings.Split(string(data), "\n"); n >= 1 && n <= len(lines) {
-		if key := keyFirst.FindStringSubmatch(lines[n-1]); key != nil {
-			return fmt.Errorf("line %d: %s: %s", n, key[1], at[2])
+	for i, line := range strings.Split(string(data), "\n") {
+		if key := keyFirst.FindStringSubmatch(line); key != nil && (i+1 == number || (number == 0 && strings.Contains(cut, `"`+key[1]+`"`))) {
+			return fmt.Errorf("%s%s: %s", where, key[1], text)
 		}
 	}
-	return fmt.Errorf("line %d: %s", n, at[2])
+	return errors.New(where + text)
 }

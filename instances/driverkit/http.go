@@ -123,7 +123,7 @@ func SendJSON[T any](transport http.RoundTripper, req *http.Request, secrets ...
 		return reply, err
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
-		return reply, fmt.Errorf("%s %s%s: unreadable reply; is a proxy in the way? %w", req.Method, req.URL.Host, req.URL.Path, err)
+		return reply, fmt.Errorf("%s %s%s: the reply is not JSON as expected (%w); is a proxy in the way?", req.Method, req.URL.Host, req.URL.Path, err)
 	}
 	return reply, nil
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/iprange"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -76,8 +75,5 @@ func withoutNodeIPs(p netconfig.Policy, n instances.Node, in instances.Instance)
 func hiddenIPs(n instances.Node) []string {
 	var entries []string
 	_ = json.Unmarshal([]byte(n.Annotations[hiddenIPsAnnotation]), &entries)
-	return slices.DeleteFunc(entries, func(entry string) bool {
-		_, err := iprange.Parse(entry)
-		return err != nil
-	})
+	return slices.DeleteFunc(entries, func(entry string) bool { return netconfig.Policy{Exclude: []string{entry}}.Validate() != nil })
 }

@@ -1,38 +1,37 @@
 package kubevirt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/session"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 const pageSize = 500
 
-// A client reads JSON from the API server. It uses client-go's transport but not its REST client,
-// which retries for ten seconds, throttles, and turns any 404 into "not found".
+// A client keeps a REST client with the credentials of the moment.
 type client struct {
 	base  *url.URL
-	conns session.Manager[Credentials, *connection]
+	conns driverkit.Session[Credentials, *connection]
 }
 
 type connection struct {
-	http  *http.Client
+	*rest.RESTClient
 	owned http.RoundTripper // nil if the caller's
 }
 
@@ -44,10 +43,7 @@ func newClient(cfg Config) (*client, error) {
 	}
 	c := &client{base: base}
 	c.conns.Credentials = cfg.Credentials
-	if cfg.Credentials == nil {
-		c.conns.Credentials = func(context.Context) (Credentials, error) { return Credentials{}, nil }
-	}
-	c.conns.Login = func(_ context.Context, creds Credentials) (*connection, error) { return connect(cfg, creds) }
+	c.conns.Login = func(_ context.Context, creds Credentials) (*connection, error) { return c.connect(cfg, creds) }
 	c.conns.Logout = func(_ context.Context, conn *connection) error {
 		utilnet.CloseIdleConnectionsFor(conn.owned)
 		return nil
@@ -55,22 +51,26 @@ func newClient(cfg Config) (*client, error) {
 	return c, nil
 }
 
-func connect(cfg Config, creds Credentials) (*connection, error) {
-	conn := &connection{http: &http.Client{Timeout: cfg.REST.Timeout}}
+// connect makes no request. A rejected token is therefore not backed off from: it locks no account,
+// and an API server that is starting rejects good ones.
+func (c *client) connect(cfg Config, creds Credentials) (_ *connection, err error) {
+	conn, web := &connection{}, http.Client{Timeout: cfg.REST.Timeout}
 	if cfg.HTTPClient != nil {
-		*conn.http = *cfg.HTTPClient
-	} else {
-		var err error
-		if conn.owned, err = rest.TransportFor(creds.applyTo(cfg.REST)); err != nil {
-			return nil, fmt.Errorf("using the host cluster's credentials: %w", err)
-		}
-		conn.http.Transport = conn.owned
+		web = *cfg.HTTPClient
+	} else if conn.owned, err = rest.TransportFor(creds.applyTo(cfg.REST)); err != nil {
+		return nil, fmt.Errorf("using the host cluster's credentials: %w", err)
 	}
-	conn.http.Transport = limit.Transport(cmp.Or(conn.http.Transport, http.DefaultTransport), cfg.MaxReplyBytes)
-	// The transport would send the token wherever a redirect led.
-	conn.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return conn, nil
+	web.Transport = driverkit.LimitReplies(cmp.Or(conn.owned, web.Transport, http.DefaultTransport), cfg.MaxReplyBytes)
+	web.CheckRedirect = noRedirects
+	conn.RESTClient, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(c.address()), &web)
+	return conn, err
 }
+
+// address leaves the credentials to the transport, and the pace to the Inventory.
+func (c *client) address() *rest.Config { return &rest.Config{Host: c.base.String(), QPS: -1} }
+
+// The transport would send the token wherever a redirect led.
+func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 func (c Credentials) applyTo(base *rest.Config) *rest.Config {
 	cfg := rest.CopyConfig(base)
@@ -96,7 +96,20 @@ type request struct {
 }
 
 func fetch[T any](ctx context.Context, c *client, r request) (*T, error) {
-	data, err := c.do(ctx, r)
+	var data []byte
+	err := c.conns.Do(ctx, func(conn *connection) error {
+		req := conn.Get()
+		if r.body != nil {
+			req = conn.Post().SetHeader("Content-Type", "application/json").Body(r.body)
+		}
+		for key := range r.query {
+			req.Param(key, r.query.Get(key))
+		}
+		// By default it would retry for ten seconds.
+		result := req.AbsPath(r.path).SetHeader("Accept", cmp.Or(r.accept, "application/json")).MaxRetries(0).Do(ctx)
+		data, _ = result.Raw()
+		return explain(result.Error())
+	})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", r.path, err)
 	}
@@ -107,75 +120,32 @@ func fetch[T any](ctx context.Context, c *client, r request) (*T, error) {
 	return out, nil
 }
 
-func (c *client) do(ctx context.Context, r request) ([]byte, error) {
-	conn, err := c.conns.Get(ctx)
-	if err != nil {
-		return nil, err
+// explain adds the status code and our advice to a refusal.
+func explain(err error) error {
+	var e *apierrors.StatusError
+	if !errors.As(err, &e) {
+		return err
 	}
-	u, method := c.base.JoinPath(r.path), http.MethodGet
-	u.RawQuery = r.query.Encode()
-	if r.body != nil {
-		method = http.MethodPost
+	if apierrors.IsUnexpectedServerError(e) {
+		e.ErrStatus.Message = http.StatusText(int(e.ErrStatus.Code)) // in place of a proxy's page, which may quote the token
 	}
-	req, err := http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(r.body))
-	if err != nil {
-		return nil, err
+	switch err = fmt.Errorf("HTTP %d: %w", e.ErrStatus.Code, err); {
+	case apierrors.IsUnauthorized(e):
+		return fmt.Errorf("%w; %w: the token or certificate is wrong, revoked or expired", err, instances.ErrUnauthorized)
+	case apierrors.IsNotFound(e) && missing(e) == "/":
+		return fmt.Errorf("%w; is this the host cluster, and are KubeVirt's CRDs installed?", err)
 	}
-	req.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
-	if r.body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	resp, err := conn.http.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusCreated {
-		failure := &statusError{code: resp.StatusCode}
-		_ = json.Unmarshal(data, &failure.status) // a proxy's reply has no Status
-		return nil, failure
-	}
-	return data, nil
+	return err
 }
 
-// A statusError is a reply that is not a success.
-type statusError struct {
-	code   int
-	status metav1.Status
-}
-
-func (e *statusError) Error() string {
-	text := fmt.Sprintf("%d %s", e.code, http.StatusText(e.code))
-	if e.status.Message != "" {
-		text += fmt.Sprintf(": %.500s", e.status.Message)
+// missing returns the "resource/name" that the API server itself says is not there.
+// apierrors.IsNotFound is also true of a missing route or CRD, and of a proxy's 404.
+func missing(err error) string {
+	var e *apierrors.StatusError
+	if errors.As(err, &e) && e.ErrStatus.Reason == metav1.StatusReasonNotFound && e.ErrStatus.Code == http.StatusNotFound && e.ErrStatus.Details != nil {
+		return e.ErrStatus.Details.Kind + "/" + e.ErrStatus.Details.Name
 	}
-	switch {
-	case e.code == http.StatusUnauthorized:
-		text += "; the token or certificate is wrong, revoked or expired"
-	case e.code == http.StatusNotFound && (e.status.Details == nil || e.status.Details.Name == ""):
-		text += "; is this the host cluster, and are KubeVirt's CRDs installed?"
-	}
-	return text
-}
-
-func (e *statusError) Is(target error) bool {
-	return target == instances.ErrUnauthorized && e.code == http.StatusUnauthorized
-}
-
-func hasCode(err error, code int) bool {
-	var e *statusError
-	return errors.As(err, &e) && e.code == code
-}
-
-// isNoSuch reports whether err says that this very object is missing, and not its route or its CRD.
-func isNoSuch(err error, resource, name string) bool {
-	var e *statusError
-	return errors.As(err, &e) && e.code == http.StatusNotFound && e.status.Reason == metav1.StatusReasonNotFound &&
-		e.status.Details != nil && e.status.Details.Kind == resource && e.status.Details.Name == name
+	return "/"
 }
 
 // A collection is the objects of one kind at one path.
@@ -190,7 +160,7 @@ type collection[T any] struct {
 func (c collection[T]) get(ctx context.Context, name string) (*T, error) {
 	object, err := fetch[T](ctx, c.client, request{path: c.path + "/" + name})
 	switch {
-	case isNoSuch(err, c.path[strings.LastIndex(c.path, "/")+1:], name):
+	case missing(err) == path.Base(c.path)+"/"+name:
 		return nil, nil
 	case err == nil && c.name(object) != name:
 		return nil, fmt.Errorf("reading %s/%s: the reply is not that object", c.path, name)
@@ -218,27 +188,21 @@ func (c collection[T]) page(ctx context.Context, size int, from string) (*page[T
 
 // list returns every object by name. With no resourceVersion given, its pages are one fresh snapshot.
 func (c collection[T]) list(ctx context.Context) (map[string]*T, error) {
-	all := map[string]*T{}
-	var pager limit.Pager
-	for from := ""; ; {
-		if err := pager.Page(from); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", c.path, err)
-		}
+	items, err := driverkit.Pages(func(from string) ([]T, string, error) {
 		p, err := c.page(ctx, pageSize, from)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		for i := range p.Items {
-			name := c.name(&p.Items[i])
-			if !validName(name) {
-				return nil, fmt.Errorf("reading %s: an item has no valid name", c.path)
-			}
-			all[name] = &p.Items[i]
+		return p.Items, p.Metadata.Continue, nil
+	})
+	all := make(map[string]*T, len(items))
+	for i := range items {
+		if !validName(c.name(&items[i])) {
+			return nil, fmt.Errorf("reading %s: an item has no valid name", c.path)
 		}
-		if from = p.Metadata.Continue; from == "" {
-			return all, nil
-		}
+		all[c.name(&items[i])] = &items[i]
 	}
+	return all, err
 }
 
 func (c collection[T]) count(ctx context.Context) (int, error) {

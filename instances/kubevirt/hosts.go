@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -52,7 +52,7 @@ func (h *hosts) place(ctx context.Context, machines []*machine) {
 	switch {
 	case failure == nil:
 		failure = errors.New("the host cluster has no such Node")
-	case hasCode(failure, http.StatusForbidden):
+	case apierrors.IsForbidden(failure):
 		failure = fmt.Errorf("%w; let the account get Nodes, or set instancesV2.zoneAndRegionEnabled to false", failure)
 	}
 	h.mu.Lock()
@@ -101,7 +101,7 @@ func (h *hosts) read(ctx context.Context, names []string) error {
 			h.remember(node)
 		}
 		// The role that KubeVirt's CCM ships may get Nodes, but not list them.
-		if !hasCode(err, http.StatusForbidden) {
+		if !apierrors.IsForbidden(err) {
 			return err
 		}
 	}

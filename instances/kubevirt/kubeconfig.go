@@ -5,14 +5,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // A kubeconfig is what the current context of one says.
@@ -50,7 +49,7 @@ func follow(source string, text func() ([]byte, error)) func() (kubeconfig, erro
 }
 
 func followFile(path string) func() (kubeconfig, error) {
-	return follow(path, func() ([]byte, error) { return textfile.ReadFile(path) })
+	return follow(path, func() ([]byte, error) { return driverkit.ReadFile(path) })
 }
 
 // withKubeconfig points c at the host cluster that read describes, now and before each request.
@@ -82,7 +81,7 @@ func (c Config) withKubeconfig(read func() (kubeconfig, error)) (Config, error) 
 func parseKubeconfig(source string, data []byte) (kubeconfig, error) {
 	raw, err := clientcmd.Load(data)
 	if err != nil {
-		return kubeconfig{}, fmt.Errorf("%s: not a valid kubeconfig: %s", source, safeCause(err))
+		return kubeconfig{}, fmt.Errorf("%s: not a valid kubeconfig: %w", source, driverkit.ParseError(data, err))
 	}
 	current := raw.Contexts[raw.CurrentContext]
 	switch {
@@ -97,20 +96,9 @@ func parseKubeconfig(source string, data []byte) (kubeconfig, error) {
 	if err == nil {
 		err = rest.LoadTLSFiles(config)
 	}
-	switch {
-	case err != nil && strings.Contains(err.Error(), "proxy-url"):
-		// The cause quotes the URL, which can hold a password.
-		return kubeconfig{}, fmt.Errorf("%s: proxy-url is not an http, https or socks5 URL", source)
-	case err != nil:
-		return kubeconfig{}, fmt.Errorf("%s: %w", source, err)
+	if err != nil {
+		// The cause quotes a bad proxy-url, which can hold a password.
+		return kubeconfig{}, fmt.Errorf("%s: %w", source, driverkit.ParseError(data, err))
 	}
 	return kubeconfig{source: source, rest: config, namespace: cmp.Or(strings.TrimSpace(current.Namespace), "default")}, nil
-}
-
-var safeCauses = regexp.MustCompile(`line \d+: [a-z !]*[a-z]|duplicate name "[^"]*"|illegal base64 data|` +
-	`cannot unmarshal [a-z]+ into Go struct field [\w.-]+|no kind "\w*" is registered|mapping values are not allowed|found character that cannot start any token`)
-
-// safeCause returns the part of a parser's error that cannot hold a secret. Some quote the whole file.
-func safeCause(err error) string {
-	return cmp.Or(safeCauses.FindString(err.Error()), "it does not have that shape")
 }

@@ -3,7 +3,6 @@ package kubevirt
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,18 +10,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/confkeys"
-	"github.com/providerkit/providerkit/internal/iprange"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
 
 // LoadOptions holds what the two CCMs take from outside their config files.
 type LoadOptions struct {
-	// Environ is the environment, as from os.Environ. [LoadKubeVirtConfig] finds the API server there
-	// if its file names no kubeconfig.
-	Environ []string
 	// OnRemark, if set, is told of each setting that is not acted on, such as a misspelt key.
 	OnRemark func(instances.Remark)
 
@@ -56,13 +50,12 @@ func LoadHarvesterConfig(path string, opts LoadOptions) (Config, error) {
 	if cfg.Addresses.Internal.CIDRs, err = parseCIDRs(opts.NodeIPCIDR); err != nil {
 		return Config{}, fmt.Errorf("--node-ip-cidr: %w", err)
 	}
-	for _, entry := range textfile.List(strings.Join(opts.NodeExcludeIPRanges, ",")) {
-		if _, err := iprange.Parse(entry); err != nil {
-			return Config{}, fmt.Errorf("--node-exclude-ip-ranges: %w", err)
-		}
-		if len(cfg.Addresses.Internal.CIDRs) > 0 {
-			cfg.Addresses.External.Exclude = append(cfg.Addresses.External.Exclude, entry)
-		}
+	excluded, err := driverkit.ParseRanges(opts.NodeExcludeIPRanges...)
+	if err != nil {
+		return Config{}, fmt.Errorf("--node-exclude-ip-ranges: %w", err)
+	}
+	if len(cfg.Addresses.Internal.CIDRs) > 0 {
+		cfg.Addresses.External.Exclude = excluded
 	}
 	cfg.KubeconfigFile = path
 	opts.remarkOn(path, kubeconfigKeys)
@@ -70,25 +63,20 @@ func LoadHarvesterConfig(path string, opts LoadOptions) (Config, error) {
 }
 
 var (
-	kubeconfigKeys = confkeys.Of("apiVersion kind preferences extensions current-context").
-			With("contexts", confkeys.Of("name").With("context", confkeys.Of("cluster user namespace extensions"))).
-			With("clusters", confkeys.Of("name").With("cluster", confkeys.Of(`server tls-server-name insecure-skip-tls-verify
+	kubeconfigKeys = driverkit.KeysOf("apiVersion kind preferences extensions current-context").
+			With("contexts", driverkit.KeysOf("name").With("context", driverkit.KeysOf("cluster user namespace extensions"))).
+			With("clusters", driverkit.KeysOf("name").With("cluster", driverkit.KeysOf(`server tls-server-name insecure-skip-tls-verify
 			certificate-authority certificate-authority-data proxy-url disable-compression extensions`))).
-		With("users", confkeys.Of("name").With("user", confkeys.Of(`token tokenFile client-certificate client-certificate-data
+		With("users", driverkit.KeysOf("name").With("user", driverkit.KeysOf(`token tokenFile client-certificate client-certificate-data
 			client-key client-key-data username password as as-uid as-groups as-user-extra auth-provider exec extensions`)))
-	kubeVirtKeys = confkeys.Of("kubeconfig namespace infraLabels").
-			With("instancesV2", confkeys.Of("enabled zoneAndRegionEnabled")).
-			With("loadBalancer", confkeys.Of("enabled creationPollInterval creationPollTimeout selectorless enableEPSController"))
+	kubeVirtKeys = driverkit.KeysOf("kubeconfig namespace infraLabels").
+			With("instancesV2", driverkit.KeysOf("enabled zoneAndRegionEnabled")).
+			With("loadBalancer", driverkit.KeysOf("enabled creationPollInterval creationPollTimeout selectorless enableEPSController"))
 )
 
-func (o LoadOptions) remarkOn(path string, known confkeys.Schema) {
-	if o.OnRemark == nil {
-		return
-	}
-	data, _ := textfile.ReadFile(path) // the loader reports a failure
-	for _, text := range known.YAML(data) {
-		o.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
-	}
+func (o LoadOptions) remarkOn(path string, known driverkit.Keys) {
+	data, _ := driverkit.ReadFile(path) // the loader reports a failure
+	known.CheckYAML(path, data, o.OnRemark)
 }
 
 func parseNetwork(name string) (string, error) {
@@ -103,7 +91,7 @@ func parseNetwork(name string) (string, error) {
 
 func parseCIDRs(list string) ([]netip.Prefix, error) {
 	var cidrs []netip.Prefix
-	for _, entry := range textfile.List(list) {
+	for _, entry := range driverkit.ParseList(list) {
 		cidr, err := netip.ParsePrefix(entry)
 		if ip, ipErr := netip.ParseAddr(entry); ipErr == nil {
 			cidr, err = netip.PrefixFrom(ip, ip.BitLen()), nil
@@ -130,51 +118,37 @@ func LoadKubeVirtConfig(path string, opts LoadOptions) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	cfg := Config{Scheme: providerid.SchemeKubeVirt, Namespace: file.namespace, DisableTopology: !file.topology, LoadBalancers: file.balancers}
+	lb := file.LoadBalancer
+	cfg := Config{
+		Scheme: providerid.SchemeKubeVirt, Namespace: file.Namespace, DisableTopology: !file.InstancesV2.Topology,
+		LoadBalancers: LoadBalancerSettings{Disabled: !lb.Enabled, Selectorless: lb.Selectorless, EndpointSlices: lb.EndpointSlices, InfraLabels: file.InfraLabels},
+	}
 	opts.remarkOn(path, kubeVirtKeys)
 	switch {
-	case file.kubeconfig == "":
-		cfg, err = cfg.inCluster(opts.Environ)
-	case isInline(file.kubeconfig):
+	case file.Kubeconfig == "" && checkNamespace(file.Namespace) != nil:
+		err = fmt.Errorf("namespace must be set when kubeconfig is not: %w", checkNamespace(file.Namespace))
+	case file.Kubeconfig == "":
+		// Its transport reads the token again each minute.
+		if cfg.REST, err = rest.InClusterConfig(); err != nil {
+			err = fmt.Errorf("kubeconfig is not set, and this is not a pod of the host cluster: %w", err)
+		}
+	case isInline(file.Kubeconfig):
 		cfg, err = cfg.withKubeconfig(follow("kubeconfig", func() ([]byte, error) {
 			current, err := readKubeVirtFile(path)
-			return []byte(current.kubeconfig), err
+			return []byte(current.Kubeconfig), err
 		}))
 	default:
-		cfg.KubeconfigFile = file.kubeconfig
-		opts.remarkOn(file.kubeconfig, kubeconfigKeys)
-		if cfg, err = cfg.withKubeconfig(followFile(file.kubeconfig)); err != nil {
+		cfg.KubeconfigFile = file.Kubeconfig
+		opts.remarkOn(file.Kubeconfig, kubeconfigKeys)
+		if cfg, err = cfg.withKubeconfig(followFile(file.Kubeconfig)); err != nil {
 			err = fmt.Errorf("kubeconfig: %w", err)
 		}
 	}
-	if !file.enabled {
+	if !file.InstancesV2.Enabled {
 		err = errors.Join(ErrInstancesDisabled, err)
 	}
 	if err != nil {
 		return cfg, fmt.Errorf("%s: %w", path, err)
 	}
 	return cfg, nil
-}
-
-// inCluster is rest.InClusterConfig over a given environment. The transport reads the token again each minute.
-func (c Config) inCluster(environ []string) (Config, error) {
-	env := map[string]string{}
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
-	}
-	host, port := env["KUBERNETES_SERVICE_HOST"], env["KUBERNETES_SERVICE_PORT"]
-	switch {
-	case host == "" || port == "":
-		return Config{}, errors.New("kubeconfig is not set, and without KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT this is not a pod of the host cluster")
-	case c.Namespace == "":
-		return Config{}, errors.New("namespace must be set when kubeconfig is not")
-	}
-	const mount = "/var/run/secrets/kubernetes.io/serviceaccount/"
-	c.REST = &rest.Config{
-		Host:            "https://" + net.JoinHostPort(host, port),
-		BearerTokenFile: mount + "token",
-		TLSClientConfig: rest.TLSClientConfig{CAFile: mount + "ca.crt"},
-	}
-	return c, nil
 }

@@ -79,15 +79,14 @@ func TestBadFilesNameTheCauseAndNoSecret(t *testing.T) {
 		{harvester, edit("    token", "\ttoken"), "line 14"},
 		{harvester, edit("hunter2", "[hunter2]"), "token"},
 		{harvester, edit("    server", "    proxy-url: ftp://me:hunter2@proxy\n    server"), "proxy-url"},
-		{harvester, kubeconfig + "- name: ccm\n  user: {token: hunter2}\n", `duplicate name "ccm"`},
+		{harvester, kubeconfig + "- name: ccm\n  user: {token: hunter2}\n", "duplicate name"},
 		{harvester, kubeconfig + strings.Repeat("#", 4<<20), "config file size"},
-		{plain, "", "KUBERNETES_SERVICE_HOST"},
 		{plain, "hunter2", "line 1"},
 		{plain, "kubeconfig: /no/such/file", "/no/such/file"},
 		{plain, "kubeconfig: |\n  users: hunter2\n  x: y\n", "not a valid kubeconfig"},
-		{plain, "kubeconfig: {token: hunter2}", "kubeconfig must be a path"},
-		{plain, "instancesV2:\n  enabled: maybe", "line 2: instancesV2.enabled must be true or false"},
-		{plain, "instancesV2: hunter2", "line 1: instancesV2 must be a section"},
+		{plain, "kubeconfig: {token: hunter2}", "line 1: kubeconfig: "},
+		{plain, "instancesV2:\n  enabled: maybe", "line 2: enabled: "},
+		{plain, "instancesV2: hunter2", "line 1: instancesV2: "},
 		{plain, "namespace: a/b", "namespace"},
 	} {
 		path := write(t, c.text)
@@ -128,13 +127,12 @@ func TestKubeconfigPastedInBase64IsNotQuoted(t *testing.T) {
 	}
 }
 
-func TestKubeVirtFileWithNoKubeconfigUsesThePodsAccount(t *testing.T) {
-	opts := kubevirt.LoadOptions{Environ: []string{"KUBERNETES_SERVICE_HOST=::1", "KUBERNETES_SERVICE_PORT=1"}}
-	cfg, err := kubevirt.LoadKubeVirtConfig(write(t, "namespace: guests"), opts)
-	if err != nil || cfg.REST.Host != "https://[::1]:1" || !strings.HasSuffix(cfg.REST.BearerTokenFile, "serviceaccount/token") {
-		t.Errorf("got %v, %v", cfg.REST, err)
+func TestKubeVirtFileWithNoKubeconfigNeedsAPodAndANamespace(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	if _, err := load(plain, write(t, "namespace: guests")); !errors.Is(err, rest.ErrNotInCluster) {
+		t.Errorf("got %v", err)
 	}
-	_, err = kubevirt.LoadKubeVirtConfig(write(t, ""), opts)
+	_, err := load(plain, write(t, ""))
 	wantError(t, err, "namespace must be set")
 }
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/providerkit/providerkit/instances"
@@ -30,7 +30,7 @@ func (d *Driver) checkEmptyNamespace(ctx context.Context) error {
 	namespaces := collection[metav1.PartialObjectMetadata]{client: d.client, path: "/api/v1/namespaces", name: (*metav1.PartialObjectMetadata).GetName}
 	found, err := namespaces.get(ctx, d.cfg.Namespace)
 	switch {
-	case found != nil, hasCode(err, http.StatusForbidden) && d.accountLivesInNamespace(ctx):
+	case found != nil, apierrors.IsForbidden(err) && d.accountLivesInNamespace(ctx):
 		return nil
 	case err != nil:
 		return fmt.Errorf("the namespace %q holds no VM, and may not exist: %w", d.cfg.Namespace, err)

@@ -2,9 +2,9 @@ package kubevirt
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	virtv1 "kubevirt.io/api/core/v1"
 
@@ -103,7 +103,7 @@ func capability(name string, err error) version.Capability {
 	switch {
 	case err == nil:
 		return version.Capability{Name: name, Support: version.Supported}
-	case hasCode(err, http.StatusForbidden):
+	case apierrors.IsForbidden(err):
 		return version.Capability{Name: name, Support: version.Unsupported, Detail: err.Error()}
 	}
 	return version.Capability{Name: name, Detail: err.Error()}

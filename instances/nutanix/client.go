@@ -1,14 +1,11 @@
 package nutanix
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -20,9 +17,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/session"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // A client sends requests to one Prism Central, in one session.
@@ -30,7 +25,7 @@ type client struct {
 	config   Config
 	host     string
 	pacer    *pacer
-	sessions session.Manager[access, *conn]
+	sessions driverkit.Session[access, *conn]
 	// onRelogin is called at each login but the first, since an upgrade ends every session.
 	onRelogin func()
 	loggedIn  atomic.Bool
@@ -103,7 +98,7 @@ func (c *client) login(ctx context.Context, a access) (*conn, error) {
 		}
 	}
 	// Only a user who has logged in can be refused a permission.
-	if err != nil && !hasStatus(err, http.StatusForbidden) {
+	if err != nil && !driverkit.HasStatus(err, http.StatusForbidden) {
 		s.close()
 		return nil, fmt.Errorf("logging in with %s: %w", a.credentials, err)
 	}
@@ -121,24 +116,15 @@ func (c *client) connect(a access) (*conn, error) {
 	s := &conn{host: c.host, credentials: a.credentials, cookies: jar}
 	transport := c.config.Transport
 	if transport == nil {
-		roots, err := trustedRoots(a.trustBundle)
-		if err != nil {
+		if s.own, err = driverkit.NewTransport([]byte(a.trustBundle), c.config.Insecure); err != nil {
 			return nil, fmt.Errorf("trust bundle: %w", err)
-		}
-		s.own = &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSClientConfig:     &tls.Config{RootCAs: roots, InsecureSkipVerify: c.config.Insecure, MinVersion: tls.VersionTLS12},
-			TLSHandshakeTimeout: 20 * time.Second,
-			IdleConnTimeout:     90 * time.Second,
-			MaxIdleConnsPerHost: 8,
 		}
 		transport = s.own
 	}
 	wait := cmp.Or(c.config.RetryWait, 500*time.Millisecond)
 	s.http = &retryablehttp.Client{
 		HTTPClient: &http.Client{
-			Transport: c.pacer.wrap(limit.Transport(transport, c.config.MaxReplyBytes)),
+			Transport: c.pacer.wrap(driverkit.LimitReplies(transport, c.config.MaxReplyBytes)),
 			// A redirect would carry an API key to wherever it points.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
@@ -151,23 +137,8 @@ func (c *client) connect(a access) (*conn, error) {
 	return s, nil
 }
 
-// trustedRoots returns nil, which means the system's, for an empty bundle.
-func trustedRoots(bundle string) (*x509.CertPool, error) {
-	if strings.TrimSpace(bundle) == "" {
-		return nil, nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(textfile.Clean([]byte(bundle))) {
-		return nil, errors.New("it holds no PEM certificate")
-	}
-	return roots, nil
-}
-
 func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
-	if errors.As(err, new(*limit.Error)) || errors.Is(err, errThrottled) {
+	if errors.As(err, new(*driverkit.LimitError)) || errors.Is(err, errThrottled) {
 		return false, nil
 	}
 	if err == nil && resp.StatusCode == http.StatusRequestTimeout {
@@ -176,13 +147,12 @@ func shouldRetry(ctx context.Context, resp *http.Response, err error) (bool, err
 	return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
 }
 
-// do returns the body of a successful reply. Any other reply is an *apiError.
+// do returns the body of a successful reply. Any other reply is a *driverkit.StatusError.
 func (c *client) do(ctx context.Context, r request) (body []byte, err error) {
-	expired := func(err error) bool { return errors.Is(err, instances.ErrUnauthorized) }
 	renewed := false
-	err = c.sessions.Do(ctx, expired, func(s *conn) error {
+	err = c.sessions.Do(ctx, func(s *conn) error {
 		body, err = s.send(ctx, r)
-		if renewed && expired(err) && s.credentials.apiKey() == "" && !s.noCookies.Swap(true) {
+		if renewed && errors.Is(err, instances.ErrUnauthorized) && s.credentials.apiKey() == "" && !s.noCookies.Swap(true) {
 			body, err = s.send(ctx, r)
 		}
 		renewed = true
@@ -192,31 +162,30 @@ func (c *client) do(ctx context.Context, r request) (body []byte, err error) {
 }
 
 func (s *conn) send(ctx context.Context, r request) ([]byte, error) {
-	req, err := retryablehttp.NewRequestWithContext(ctx, r.method, "https://"+s.host+r.path, r.body)
+	req, err := http.NewRequestWithContext(ctx, r.method, "https://"+s.host+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "providerkit")
-	s.authorize(req.Request)
+	s.authorize(req)
+	body, err := driverkit.Send(s, req, s.credentials.apiKey(), s.credentials.Password)
+	if e, ok := driverkit.AsStatus(err); ok {
+		explain(e)
+	}
+	return body, err
+}
 
-	resp, err := s.http.Do(req)
-	if resp != nil {
-		defer resp.Body.Close()
+// RoundTrip sends req, with retries, and keeps the reply's cookies.
+func (s *conn) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := (&retryablehttp.RoundTripper{Client: s.http}).RoundTrip(req)
+	if err == nil {
+		s.keep(resp.Cookies())
+	} else if resp != nil {
+		_ = resp.Body.Close()
 	}
-	if err != nil {
-		return nil, err
-	}
-	s.keep(resp.Cookies())
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return nil, &url.Error{Op: r.method, URL: req.URL.String(), Err: err}
-	}
-	if resp.StatusCode != http.StatusOK {
-		return nil, newAPIError(r.method+" "+req.URL.Path, resp.StatusCode, body, cmp.Or(s.credentials.apiKey(), s.credentials.Password))
-	}
-	return body, nil
+	return resp, err
 }
 
 func (s *conn) authorize(r *http.Request) {

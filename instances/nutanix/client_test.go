@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/instances/nutanix"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
-	"github.com/providerkit/providerkit/internal/limit"
 )
 
 const emptyListing = `{"metadata":{"totalAvailableResults":0,"total_matches":0}}`
@@ -91,7 +91,7 @@ func TestAReplyOverTheLimitIsRefused(t *testing.T) {
 	c := s.Config()
 	c.MaxReplyBytes = 4000
 	_, err := open(t, c).List(t.Context())
-	if !errors.As(err, new(*limit.Error)) {
+	if !errors.As(err, new(*driverkit.LimitError)) {
 		t.Errorf("got %v", err)
 	}
 }

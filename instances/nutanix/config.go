@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -102,18 +102,10 @@ func (c Config) validate() error {
 	return nil
 }
 
-// hostPort never quotes a bad address, which may be a URL with a password in it.
 func hostPort(address string, port int) (string, error) {
-	host := strings.ToLower(strings.TrimSpace(address))
-	foreign := func(r rune) bool { return (r < 'a' || r > 'z') && !strings.ContainsRune("0123456789.-_", r) }
-	ip, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(host, "["), "]"))
-	switch {
-	case err == nil && ip.Zone() == "":
-		host = ip.String()
-	case host == "":
-		return "", errors.New("address is required")
-	case strings.ContainsFunc(host, foreign):
-		return "", errors.New("address must be a host name or an IP address alone, with no scheme, port or path")
+	host, err := driverkit.ParseHost(strings.ToLower(address))
+	if err != nil {
+		return "", fmt.Errorf("address: %w", err)
 	}
 	if port < 0 || port > 65535 {
 		return "", fmt.Errorf("port %d is not from 1 to 65535", port)

@@ -6,9 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -34,10 +35,9 @@ func firstVersion(texts ...string) string {
 	return ""
 }
 
-// A table keeps one listing of the things that VMs refer to by ID. The zero value is ready.
+// A table keeps one listing of the things that VMs refer to by ID.
 type table[T any] struct {
-	once    sync.Once
-	turn    chan struct{} // a mutex that a context can give up on
+	turn    *semaphore.Weighted
 	expired atomic.Bool
 
 	rows   map[string]T // never changed once read
@@ -49,13 +49,10 @@ func (t *table[T]) expire() { t.expired.Store(true) }
 
 // get returns rows that are fresh, and that lack one of ids only if Prism's listing does.
 func (t *table[T]) get(ctx context.Context, ids []string, read func(context.Context) (map[string]T, error)) (map[string]T, error) {
-	t.once.Do(func() { t.turn = make(chan struct{}, 1) })
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := t.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer t.turn.Release(1)
 	if t.expired.Swap(false) || time.Since(t.read) > tableMaxAge {
 		t.rows, t.absent = nil, map[string]bool{}
 	}

@@ -10,8 +10,10 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/providerid"
 	"github.com/providerkit/providerkit/version"
 )
@@ -47,6 +49,7 @@ func New(config Config) (*Driver, error) {
 		return nil, fmt.Errorf("nutanix config: %w", err)
 	}
 	d := &Driver{config: config}
+	d.clusters.turn, d.hosts.turn, d.categories.turn = semaphore.NewWeighted(1), semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	d.client = newClient(config, host, func() {
 		d.prober.Forget()
 		d.clusters.expire()
@@ -81,7 +84,7 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 			return vms, err
 		}
 		more, _, err := d.askV3(ctx, g, all)
-		if hasStatus(err, http.StatusForbidden) {
+		if driverkit.HasStatus(err, http.StatusForbidden) {
 			// The list is all that this user may see. It proves no absence, so nothing is put at risk.
 			logr.FromContextOrDiscard(ctx).V(2).Info("Listing without the v3 API", "err", err)
 			err = nil
@@ -105,8 +108,14 @@ func (d *Driver) find(ctx context.Context, q instances.Query, shared census) ([]
 		if shared.version.Compare(g.version) == 0 {
 			s.shared = shared
 		}
-		err := s.run(ctx)
-		return s.found, err
+		if err := s.run(ctx); err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(s.found, s.settles); i >= 0 && s.found[i].api == apiV4 && s.found[i].partial() {
+			more, _ := v3VMs{d.client}.get(ctx, s.found[i].extID) // the VM exists whatever v3 says
+			return append(s.found, more...), nil
+		}
+		return s.found, nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("finding the VM of %q: %w", q.Name, err)
@@ -141,12 +150,16 @@ func (d *Driver) Count(ctx context.Context) (int, error) {
 // Close drops the session and its connections. Every later call fails with [instances.ErrClosed].
 func (d *Driver) Close(ctx context.Context) error { return d.client.sessions.Close(ctx) }
 
-// distinct keeps the first reading of each VM, so v4's wins over v3's.
+// distinct keeps the first reading of each VM, so v4's wins over v3's, which fills its gaps.
 func distinct(vms []vm) []vm {
-	seen := make(map[string]bool, len(vms))
+	first := make(map[string]vm, len(vms))
 	return slices.DeleteFunc(vms, func(v vm) bool {
-		again := seen[v.extID]
-		seen[v.extID] = v.extID != ""
+		kept, again := first[v.extID]
+		if again {
+			kept.fillFrom(v.nics)
+		} else if v.extID != "" {
+			first[v.extID] = v
+		}
 		return again
 	})
 }

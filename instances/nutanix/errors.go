@@ -3,21 +3,16 @@ package nutanix
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
 
-	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
-// An apiError is a reply other than 200, from Prism or from something in front of it.
-type apiError struct {
-	request string
-	status  int
-	reason  string // Prism's word for the error, if it gave one
-	message string
+// A refusal is what Prism says in a reply other than 200. Something in front of it says nothing.
+type refusal struct {
+	reason, message string
 
 	noSuchVM bool   // Prism itself said so
 	vm       string // of which VM, if it said
@@ -28,9 +23,7 @@ type v3Error struct {
 	Messages []struct{ Reason, Message string } `json:"message_list"`
 }
 
-// newAPIError keeps secret, which the reply may quote, out of the error.
-func newAPIError(request string, status int, body []byte, secret string) *apiError {
-	e := &apiError{request: request, status: status}
+func readRefusal(body []byte) (e refusal) {
 	// Each reading keeps what fits it. A body that fits none leaves the status to speak.
 	var v4 struct {
 		Data struct {
@@ -61,48 +54,45 @@ func newAPIError(request string, status int, body []byte, secret string) *apiErr
 		e.reason, e.message = v3.Messages[0].Reason, v3.Messages[0].Message
 		e.noSuchVM = len(v3.Messages) == 1 && e.reason == "ENTITY_NOT_FOUND" && cmp.Or(v3.Kind, "vm") == "vm"
 	}
-	e.message = strings.ReplaceAll(e.message, secret, "[redacted]")
 	return e
 }
 
-func (e *apiError) Error() string {
-	text := fmt.Sprintf("%s: %d %s", e.request, e.status, http.StatusText(e.status))
-	// What a server says of a login may quote it.
-	if e.status != http.StatusUnauthorized && e.reason+e.message != "" {
-		text += fmt.Sprintf(" (%.64q: %.300q)", e.reason, e.message)
+// explain puts Prism's words and our advice into a status error.
+func explain(e *driverkit.StatusError) {
+	switch r := readRefusal(e.Body); {
+	case e.Code == http.StatusUnauthorized:
+		e.Message = "" // what a server says of a login may quote it
+	case e.Code == http.StatusForbidden:
+		e.Message, e.Hint = r.String(), "give the user's role permission to view this"
+	case e.Code == http.StatusNotFound && !r.noSuchVM:
+		e.Message, e.Hint = r.String(), "the route is not served, or a proxy answered"
+	default:
+		e.Message = r.String()
 	}
-	switch {
-	case e.status == http.StatusUnauthorized:
-		text += ": " + instances.ErrUnauthorized.Error()
-	case e.status == http.StatusForbidden:
-		text += "; give the user's role permission to view this"
-	case e.status == http.StatusNotFound && !e.noSuchVM:
-		text += "; the route is not served, or a proxy answered"
-	case e.status/100 == 3:
-		text += "; redirects are not followed, so configure Prism Central's own address"
-	}
-	return text
 }
 
-func (e *apiError) Is(target error) bool {
-	return target == instances.ErrUnauthorized && e.status == http.StatusUnauthorized
+func (r refusal) String() string {
+	return strings.TrimPrefix(strings.TrimSuffix(r.reason+": "+r.message, ": "), ": ")
 }
 
-func hasStatus(err error, status int) bool {
-	var e *apiError
-	return errors.As(err, &e) && e.status == status
+// refused returns what Prism said, if err is a reply with one of codes.
+func refused(err error, codes ...int) (refusal, bool) {
+	if e, ok := driverkit.AsStatus(err, codes...); ok {
+		return readRefusal(e.Body), true
+	}
+	return refusal{}, false
 }
 
 // noSuchVM reports whether err is Prism's own word that it has no VM with that ID.
 func noSuchVM(err error, id string) bool {
-	var e *apiError
-	return errors.As(err, &e) && e.status == http.StatusNotFound && e.noSuchVM && strings.EqualFold(cmp.Or(e.vm, id), id)
+	r, _ := refused(err, http.StatusNotFound)
+	return r.noSuchVM && strings.EqualFold(cmp.Or(r.vm, id), id)
 }
 
 // noRoute reports whether err says that a path is not served, which says nothing of any VM.
 func noRoute(err error) bool {
-	var e *apiError
-	return errors.As(err, &e) && !e.noSuchVM && (e.status == http.StatusNotFound || e.status == http.StatusGone)
+	r, ok := refused(err, http.StatusNotFound, http.StatusGone)
+	return ok && !r.noSuchVM
 }
 
 // passingFault matches the error groups of a throttle and of a failing service, which can come with any status.
@@ -110,6 +100,6 @@ var passingFault = regexp.MustCompile(`(?i)RATE_LIMIT|INTERNAL|SERVICE_`)
 
 // invalidRequest reports whether err says that Prism would never accept the request.
 func invalidRequest(err error) bool {
-	var e *apiError
-	return errors.As(err, &e) && (e.status == http.StatusBadRequest || e.status == http.StatusUnprocessableEntity) && !passingFault.MatchString(e.reason)
+	r, ok := refused(err, http.StatusBadRequest, http.StatusUnprocessableEntity)
+	return ok && !passingFault.MatchString(r.reason)
 }

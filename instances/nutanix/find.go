@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/providerid"
 	"github.com/providerkit/providerkit/version"
 )
@@ -121,7 +122,7 @@ func (s *search) inV3(ask question) step {
 		if s.v3Unserved = !served; !served && err == nil && s.query.Key != "" && s.query.API != apiV4 {
 			s.gap = s.driver.doubtLostV3(ctx)
 		}
-		if hasStatus(err, http.StatusForbidden) && slices.ContainsFunc(s.found, s.hasUUID) {
+		if driverkit.HasStatus(err, http.StatusForbidden) && slices.ContainsFunc(s.found, s.hasUUID) {
 			// A role with no rights in v3 cannot prove a miss, but it has a hit.
 			s.v3Unserved, err = true, nil
 		}

@@ -4,18 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/confkeys"
-	"github.com/providerkit/providerkit/internal/iprange"
-	"github.com/providerkit/providerkit/internal/textfile"
-	"github.com/providerkit/providerkit/netconfig"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // LoadOptions is what [LoadConfig] needs beside the file.
@@ -28,38 +22,39 @@ type LoadOptions struct {
 	OnRemark func(instances.Remark)
 }
 
+// The tags spell the keys in errors.
 type configFile struct {
 	PrismCentral struct {
-		Address               string
-		Port                  int
-		Insecure              bool
-		CredentialRef         *objectRef
-		AdditionalTrustBundle *objectRef
-	}
+		Address               string     `json:"address"`
+		Port                  int        `json:"port"`
+		Insecure              bool       `json:"insecure"`
+		CredentialRef         *objectRef `json:"credentialRef"`
+		AdditionalTrustBundle *objectRef `json:"additionalTrustBundle"`
+	} `json:"prismCentral"`
 	TopologyDiscovery struct {
-		Type               string
-		TopologyCategories *struct{ RegionCategory, ZoneCategory string }
-	}
-	EnableCustomLabeling bool
-	IgnoredNodeIPs       []string
+		Type               string                                         `json:"type"`
+		TopologyCategories *struct{ RegionCategory, ZoneCategory string } `json:"topologyCategories"`
+	} `json:"topologyDiscovery"`
+	EnableCustomLabeling bool     `json:"enableCustomLabeling"`
+	IgnoredNodeIPs       []string `json:"ignoredNodeIPs"`
 
 	// Nutanix's own CCM ignores these.
-	IPFamilies       []string
-	VMReadsPerSecond int
+	IPFamilies       []string `json:"ipFamilies"`
+	VMReadsPerSecond int      `json:"vmReadsPerSecond"`
 }
 
 type objectRef struct{ Kind, Name, Namespace, Data string }
 
-var knownKeys = confkeys.Of("enableCustomLabeling ignoredNodeIPs ipFamilies vmReadsPerSecond").
-	With("topologyDiscovery", confkeys.Of("type").With("topologyCategories", confkeys.Of("regionCategory zoneCategory"))).
-	With("prismCentral", confkeys.Of("address port insecure").
-		With("credentialRef", confkeys.Of("kind name namespace")).
-		With("additionalTrustBundle", confkeys.Of("kind name namespace data")))
+var knownKeys = driverkit.KeysOf("enableCustomLabeling ignoredNodeIPs ipFamilies vmReadsPerSecond").
+	With("topologyDiscovery", driverkit.KeysOf("type").With("topologyCategories", driverkit.KeysOf("regionCategory zoneCategory"))).
+	With("prismCentral", driverkit.KeysOf("address port insecure").
+		With("credentialRef", driverkit.KeysOf("kind name namespace")).
+		With("additionalTrustBundle", driverkit.KeysOf("kind name namespace data")))
 
 // LoadConfig reads the nutanix_config.json of Nutanix's own cloud-controller-manager.
 // As with that, Nodes get IPv4 addresses only, unless the file has "ipFamilies".
 func LoadConfig(path string, opts LoadOptions) (Config, error) {
-	data, err := textfile.ReadFile(path)
+	data, err := driverkit.ReadFile(path)
 	if err != nil {
 		return Config{}, err
 	}
@@ -67,17 +62,13 @@ func LoadConfig(path string, opts LoadOptions) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if opts.OnRemark != nil {
-		for _, text := range knownKeys.JSON(data) {
-			opts.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
-		}
-	}
+	knownKeys.CheckJSON(path, data, opts.OnRemark)
 	return c, nil
 }
 
 func parseConfig(data []byte, opts LoadOptions) (Config, error) {
 	var f configFile
-	if err := unmarshalQuietly(data, &f); err != nil {
+	if err := driverkit.DecodeJSON(data, &f); err != nil {
 		return Config{}, err
 	}
 	pc := f.PrismCentral
@@ -99,8 +90,11 @@ func parseConfig(data []byte, opts LoadOptions) (Config, error) {
 	if c.Categories, err = f.categories(); err != nil {
 		return Config{}, err
 	}
-	if c.Addresses, err = f.policy(); err != nil {
-		return Config{}, err
+	if c.Addresses.Exclude, err = driverkit.ParseRanges(f.IgnoredNodeIPs...); err != nil {
+		return Config{}, fmt.Errorf("ignoredNodeIPs: %w", err)
+	}
+	if c.Addresses.Families, err = driverkit.ParseFamilies(f.IPFamilies...); err != nil {
+		return Config{}, fmt.Errorf("ipFamilies: %w", err)
 	}
 	return c, c.validate()
 }
@@ -118,68 +112,9 @@ func (f *configFile) categories() (*TopologyCategories, error) {
 	return &TopologyCategories{Region: strings.TrimSpace(keys.RegionCategory), Zone: strings.TrimSpace(keys.ZoneCategory)}, nil
 }
 
-func (f *configFile) policy() (netconfig.Policy, error) {
-	var p netconfig.Policy
-	for i, entry := range f.IgnoredNodeIPs {
-		for _, item := range textfile.List(entry) {
-			if _, err := iprange.Parse(item); err != nil {
-				return p, fmt.Errorf("ignoredNodeIPs[%d]: %w", i, err)
-			}
-			p.Exclude = append(p.Exclude, item)
-		}
-	}
-	for i, name := range f.IPFamilies {
-		family, err := netconfig.ParseFamily(name)
-		if err != nil {
-			return p, fmt.Errorf("ipFamilies[%d]: %w", i, err)
-		}
-		if !slices.Contains(p.Families, family) {
-			p.Families = append(p.Families, family)
-		}
-	}
-	if p.Families == nil {
-		p.Families = []netconfig.Family{netconfig.IPv4}
-	}
-	return p, nil
-}
-
-// unmarshalQuietly says where JSON is wrong without quoting it, since it may hold a password.
-func unmarshalQuietly[T any](data []byte, into *T) error {
-	err := json.Unmarshal(data, into)
-	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
-	var e *json.SyntaxError
-	if errors.As(err, &e) {
-		return fmt.Errorf("line %d: not valid JSON; look for a missing or extra comma, quote or bracket, or a comment", line(e.Offset))
-	}
-	var mistyped *json.UnmarshalTypeError
-	if errors.As(err, &mistyped) {
-		want := map[reflect.Kind]string{
-			reflect.String: "a string", reflect.Int: "a whole number, without quotes",
-			reflect.Bool: "true or false, without quotes", reflect.Slice: "a list",
-		}[mistyped.Type.Kind()]
-		return fmt.Errorf("line %d: %s must be %s", line(mistyped.Offset), cmp.Or(keyPath(mistyped.Field), "the whole"), cmp.Or(want, "an object"))
-	}
-	return err
-}
-
-// keyPath spells a path of Go fields as the file's keys.
-func keyPath(fields string) string {
-	keys := strings.Split(strings.NewReplacer("IPFam", "ipFam", "VMReads", "vmReads", "APIKey", "apiKey").Replace(fields), ".")
-	for i, key := range keys {
-		if key != "" {
-			keys[i] = strings.ToLower(key[:1]) + key[1:]
-		}
-	}
-	return strings.Join(keys, ".")
-}
-
 // locate returns the namespace and name of a Secret or ConfigMap.
 func (o LoadOptions) locate(ref *objectRef) (namespace, name string, err error) {
-	for _, entry := range o.Environ {
-		if value, ok := strings.CutPrefix(entry, "POD_NAMESPACE="); ok {
-			namespace = value
-		}
-	}
+	namespace = driverkit.ParseEnviron(o.Environ)["POD_NAMESPACE"]
 	namespace, name = cmp.Or(strings.TrimSpace(ref.Namespace), strings.TrimSpace(namespace)), strings.TrimSpace(ref.Name)
 	switch {
 	case name == "":
@@ -216,14 +151,15 @@ func (o LoadOptions) credentials(ref *objectRef) (func(context.Context) (Credent
 }
 
 func parseCredentials(data []byte) (Credentials, error) {
-	if len(data) == 0 {
-		return Credentials{}, errors.New("it is missing or empty")
+	text, err := driverkit.ReadText(bytes.NewReader(data))
+	if len(text) == 0 {
+		return Credentials{}, cmp.Or(err, errors.New("it is missing or empty"))
 	}
 	var list []struct {
 		Type string
 		Data struct{ PrismCentral Credentials }
 	}
-	if err := unmarshalQuietly(textfile.Clean(data), &list); err != nil {
+	if err := driverkit.DecodeJSON(text, &list); err != nil {
 		return Credentials{}, err
 	}
 	if len(list) == 0 {
@@ -250,7 +186,7 @@ func (o LoadOptions) trustBundle(ref *objectRef) (func(context.Context) ([]byte,
 	}
 	switch strings.ToLower(strings.TrimSpace(ref.Kind)) {
 	case "string":
-		if _, err := trustedRoots(ref.Data); err != nil {
+		if _, err := driverkit.NewTransport([]byte(ref.Data), false); err != nil {
 			return nil, fmt.Errorf("data: %w", err)
 		}
 		return func(context.Context) ([]byte, error) { return []byte(ref.Data), nil }, nil

@@ -95,8 +95,8 @@ func TestTheFileCanAskForIPv6AndAHigherRate(t *testing.T) {
 
 func TestAWrongFileNamesItsFault(t *testing.T) {
 	for want, edits := range map[string][]string{
-		"prismCentral.address is required":                   {"pc.example.com", ""},
-		"prismCentral.address must be a host name":           {"pc.example.com", "https://admin:hunter2@pc.example.com"},
+		"prismCentral.address: want a host":                  {"pc.example.com", ""},
+		"prismCentral.address: want a host name":             {"pc.example.com", "https://admin:hunter2@pc.example.com"},
 		"line 4: prismCentral.port must be a whole number":   {"9440", `"9440"`},
 		"prismCentral.port 94400":                            {"9440", "94400"},
 		"line 5: not valid JSON":                             {"false", "hunter2"},
@@ -104,11 +104,11 @@ func TestAWrongFileNamesItsFault(t *testing.T) {
 		"prismCentral.credentialRef: name is required":       {"nutanix-creds", ""},
 		`additionalTrustBundle: kind "File"`:                 {"ConfigMap", "File"},
 		"additionalTrustBundle: data: it holds no PEM":       {`"ConfigMap"`, `"String", "data": "x"`},
-		"ignoredNodeIPs[1]":                                  {"/24", "/42"},
+		"ignoredNodeIPs: ":                                   {"/24", "/42"},
 		`topologyDiscovery.type: "Tags"`:                     {`"Categories"`, `"Tags"`},
 		"topologyDiscovery.topologyCategories is required":   {"topologyCategories", "categories"},
 		"line 9: enableCustomLabeling must be true or false": {"true", `"true"`},
-		"ipFamilies[0]":                                      {`"enableC`, `"ipFamilies": ["ip"], "enableC`},
+		"ipFamilies: ": {`"enableC`, `"ipFamilies": ["ip"], "enableC`},
 	} {
 		_, err := load(t, nutanix.LoadOptions{Environ: inPod}, edits...)
 		wantError(t, err, want)

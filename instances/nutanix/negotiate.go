@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/providerid"
 	"github.com/providerkit/providerkit/version"
 )
@@ -68,7 +69,7 @@ func (d *Driver) announced(ctx context.Context, n namespace) (version.Version, e
 	brief, cancel := context.WithTimeout(ctx, announceTimeout)
 	defer cancel()
 	body, err := d.client.do(brief, request{method: http.MethodOptions, path: "/api/" + n.name + "/unversioned/info"})
-	if err != nil && ctx.Err() == nil && !errors.Is(err, instances.ErrUnauthorized) && !hasStatus(err, http.StatusTooManyRequests) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, instances.ErrUnauthorized) && !driverkit.HasStatus(err, http.StatusTooManyRequests) {
 		// Old releases and proxies refuse the call in many ways. If this is an outage, the probes meet it too.
 		return version.Version{}, nil
 	}

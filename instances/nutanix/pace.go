@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // maxHold keeps one wild Retry-After from silencing the driver for good.
@@ -48,12 +50,8 @@ func newSlots(n int) slots {
 	return s
 }
 
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (p *pacer) wrap(next http.RoundTripper) http.RoundTripper {
-	return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+	return driverkit.RoundTripFunc(func(r *http.Request) (*http.Response, error) {
 		s := p.others
 		if strings.Contains(r.URL.Path, "/vms") {
 			s = p.vms

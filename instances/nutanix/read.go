@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // A vmAPI reads VMs through v3 or through one version of v4. A filter is in the API's own language.
@@ -64,7 +64,7 @@ func newPage[T any](items []T, total *int) (page[T], error) {
 // readPages reads until it has as many items as the latest page says there are.
 func readPages[T any](most int, id func(T) string, fetch func(number, offset int) (page[T], error)) ([]T, error) {
 	var all []T
-	var guard limit.Pager
+	var guard driverkit.Pager
 	for number := 0; ; number++ {
 		p, err := fetch(number, len(all))
 		if err == nil {

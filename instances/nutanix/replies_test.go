@@ -62,6 +62,40 @@ func TestNICsReadsEveryShape(t *testing.T) {
 	}
 }
 
+func TestAddressThatOneReportLacksIsFilledFromAnother(t *testing.T) {
+	const (
+		id   = "a0010203-0405-0607-0000-00000000000a"
+		inV4 = `{"extId":"` + id + `","name":"vm","powerState":"ON","nics":[{"extId":"n1"},{"backingInfo":{"macAddress":"50:6b:8d:00:00:02"}}]}`
+		inV3 = `{"metadata":{"uuid":"` + id + `"},"status":{"resources":{"power_state":"ON","nic_list":[{"uuid":"n1"},{"mac_address":"50:6b:8d:00:00:02"}]}},
+			"spec":{"resources":{"nic_list":[
+				{"mac_address":"50:6b:8d:00:00:02","subnet_reference":{"uuid":"s2"},"ip_endpoint_list":[{"ip":"192.0.2.2","type":"ASSIGNED"}]},
+				{"uuid":"n1","subnet_reference":{"uuid":"s1"},"ip_endpoint_list":[{"ip":"192.0.2.1","type":"LEARNED"}]},
+				{"uuid":"not yet attached","ip_endpoint_list":[{"ip":"192.0.2.3","type":"ASSIGNED"}]}]}}}`
+	)
+	c, _ := offline(func(r *http.Request) *http.Response {
+		for end, body := range map[string]string{
+			"/config/vms/" + id: `{"data":` + inV4 + `}`, "/config/vms": `{"data":[` + inV4 + `],"metadata":{"totalAvailableResults":1}}`,
+			"/v3/vms/" + id: inV3, "/v3/vms/list": `{"entities":[` + inV3 + `],"metadata":{"total_matches":1}}`,
+		} {
+			if strings.HasSuffix(r.URL.Path, end) {
+				return response(http.StatusOK, body)
+			}
+		}
+		return response(http.StatusOK, emptyListing)
+	})
+	d, err := nutanix.New(c)
+	must(t, err)
+	listed, err := d.List(t.Context())
+	must(t, err)
+	found, err := d.Find(t.Context(), instances.Query{Key: id})
+	must(t, err)
+	for _, vms := range [][]instances.Instance{listed, found} {
+		if len(vms) != 1 || vms[0].API != "v4" || summary(vms[0].NICs) != "s1|50:6b:8d:00:00:02 s2 assigned=192.0.2.2" {
+			t.Errorf("got %+v", vms)
+		}
+	}
+}
+
 var seeds = []string{
 	v4VM, v3VM, emptyListing, "", "null", "[null]", `{"data":"v4.1"}`, `{"data":[null,{}],"metadata":{"totalAvailableResults":2}}`,
 	`{"entities":[null,` + v3VM + `],"metadata":{"total_matches":2}}`, `{"metadata":{"total_matches":-1}}`,

@@ -42,11 +42,16 @@ func (w v3Metadata) categories() categories {
 	return categories{values: values}
 }
 
-// A v3VM's state is read from its status: the spec is only what was asked for.
+// A v3VM's state is read from its status. The spec is only what was asked for, so it only fills gaps.
 type v3VM struct {
 	Metadata v3Metadata
-	Spec     struct{ Name string }
-	Status   struct {
+	Spec     struct {
+		Name      string
+		Resources struct {
+			NICs []v3NIC `json:"nic_list"`
+		}
+	}
+	Status struct {
 		Name      string
 		Cluster   v3Ref `json:"cluster_reference"`
 		Resources struct {
@@ -73,20 +78,28 @@ func (w v3VM) vm() vm {
 		api: apiV3, biosUUID: r.BIOSUUID, source: strings.ToLower(r.Parent.UUID), power: r.PowerState,
 		cluster: w.Status.Cluster.reference(), host: r.Host.reference(), categories: w.Metadata.categories(),
 	}
-	for _, n := range r.NICs {
-		nic := netconfig.NIC{Name: n.UUID, MAC: cleanMAC(n.MAC), Network: n.Subnet.UUID}
-		secondary := false
-		for _, e := range n.Endpoints {
-			if e.Type == "ASSIGNED" {
-				addAddress(&nic, e.IP, netconfig.Assigned, secondary)
-				secondary = true
-			} else {
-				addAddress(&nic, e.IP, netconfig.Learned, false)
-			}
-		}
-		v.nics = append(v.nics, nic)
+	v.nics = convert(r.NICs, v3NIC.nic)
+	asked := convert(w.Spec.Resources.NICs, v3NIC.nic)
+	for i := range asked {
+		// What was learned is as old as the last edit.
+		asked[i].Addresses = slices.DeleteFunc(asked[i].Addresses, func(a netconfig.Address) bool { return a.Origin == netconfig.Learned })
 	}
+	v.fillFrom(asked)
 	return v
+}
+
+func (n v3NIC) nic() netconfig.NIC {
+	nic := netconfig.NIC{Name: n.UUID, MAC: cleanMAC(n.MAC), Network: n.Subnet.UUID}
+	secondary := false
+	for _, e := range n.Endpoints {
+		if e.Type == "ASSIGNED" {
+			addAddress(&nic, e.IP, netconfig.Assigned, secondary)
+			secondary = true
+		} else {
+			addAddress(&nic, e.IP, netconfig.Learned, false)
+		}
+	}
+	return nic
 }
 
 // A v3Entity is a cluster or a host.

@@ -83,6 +83,26 @@ func addAddress(nic *netconfig.NIC, text string, origin netconfig.Origin, second
 	}
 }
 
+// partial reports whether v runs and has NICs, but shows no address.
+func (v vm) partial() bool {
+	return v.power == "ON" && len(v.nics) > 0 && !slices.ContainsFunc(v.nics, func(n netconfig.NIC) bool { return len(n.Addresses) > 0 })
+}
+
+// fillFrom completes a partial VM's NICs from another account of the same ones. A VM with an address
+// is left alone, since a search would otherwise have to ask both APIs to agree with a listing.
+func (v vm) fillFrom(other []netconfig.NIC) {
+	if !v.partial() {
+		return
+	}
+	for i, nic := range v.nics {
+		for _, o := range other {
+			if (nic.Name != "" && strings.EqualFold(nic.Name, o.Name)) || (nic.MAC != "" && nic.MAC == o.MAC) {
+				v.nics[i].MAC, v.nics[i].Network, v.nics[i].Addresses = cmp.Or(nic.MAC, o.MAC), cmp.Or(nic.Network, o.Network), o.Addresses
+			}
+		}
+	}
+}
+
 func cleanMAC(text string) string {
 	mac, err := net.ParseMAC(text)
 	if err != nil {

@@ -32,7 +32,7 @@ type Options struct {
 
 	// NodeLabels is vSphere's --node-labels.
 	NodeLabels map[string]string
-	// Harvester holds Harvester's flags. Its Environ and OnRemark are ignored.
+	// Harvester holds Harvester's flags. Its OnRemark is ignored.
 	Harvester kubevirt.LoadOptions
 
 	clusterNameParsed bool // so that even an empty one counts

@@ -54,7 +54,7 @@ func openPowerVS(path string, opts Options) (*Set, error) {
 
 func openHarvester(path string, opts Options) (*Set, error) {
 	s := &Set{SyncTopology: !opts.Harvester.DisableVMIController}
-	opts.Harvester.Environ, opts.Harvester.OnRemark = opts.Environ, s.remark
+	opts.Harvester.OnRemark = s.remark
 	config, err := kubevirt.LoadHarvesterConfig(path, opts.Harvester)
 	if err == nil {
 		err = s.balance(path, config, opts)
@@ -64,7 +64,7 @@ func openHarvester(path string, opts Options) (*Set, error) {
 
 func openKubeVirt(path string, opts Options) (*Set, error) {
 	s := &Set{}
-	config, err := kubevirt.LoadKubeVirtConfig(path, kubevirt.LoadOptions{Environ: opts.Environ, OnRemark: s.remark})
+	config, err := kubevirt.LoadKubeVirtConfig(path, kubevirt.LoadOptions{OnRemark: s.remark})
 	if config.KubeconfigFile != "" {
 		s.edits = append(s.edits, textfile.Edited(config.KubeconfigFile, rotated))
 	}

@@ -24,7 +24,7 @@ type api struct {
 
 func (a api) call(ctx context.Context, withCRN bool, op func(runtime.ClientTransport, runtime.ClientAuthInfoWriter) error) error {
 	u := a.urls.powerVS
-	return a.iam.do(ctx, func(client *http.Client, token string) error {
+	return a.do(ctx, func(client *http.Client, token string) error {
 		transport := openapi.NewWithClient(u.Host, u.Path, []string{u.Scheme}, client)
 		// Otherwise DEBUG in the environment prints each request, with its token.
 		transport.Debug = false

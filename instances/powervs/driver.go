@@ -6,21 +6,22 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
 
 // A Driver reads the VMs of one workspace. It is safe for concurrent use.
 type Driver struct {
-	cfg   Config
-	urls  urls
-	iam   *iam
-	owned *http.Transport // nil if the transport is the caller's
+	cfg       Config
+	urls      urls
+	transport http.RoundTripper
+	tokens    driverkit.Session[Credentials, token]
 
 	workspace atomic.Pointer[string] // its GUID; nil until the name has been looked up
 	dhcpPause atomic.Pointer[pause]
@@ -39,12 +40,13 @@ func New(cfg Config) (*Driver, error) {
 		return nil, fmt.Errorf("PowerVS config: %w", err)
 	}
 	d := &Driver{cfg: cfg, urls: u}
-	transport := cfg.Transport
-	if transport == nil {
-		d.owned = newTransport()
-		transport = d.owned
+	if d.transport = cfg.Transport; d.transport == nil {
+		d.transport, _ = driverkit.NewTransport(nil, false) // only a CA can be wrong
 	}
-	d.iam = newIAM(u.iam.String(), limit.Transport(transport, cfg.MaxReplyBytes), cfg.Credentials)
+	d.transport = driverkit.LimitReplies(d.transport, cfg.MaxReplyBytes)
+	d.tokens.Credentials, d.tokens.Login = cfg.Credentials, d.login
+	d.tokens.Lifetime = func(t token) time.Duration { return time.Duration(t.ExpiresIn) * time.Second }
+	d.tokens.Expired = func(err error) bool { return driverkit.HasStatus(err, http.StatusUnauthorized) }
 	if cfg.WorkspaceID != "" {
 		d.workspace.Store(&cfg.WorkspaceID)
 	}
@@ -95,7 +97,7 @@ func (d *Driver) List(ctx context.Context) ([]instances.Instance, error) {
 		return nil, err
 	}
 	vms, err := a.vms(ctx)
-	if hasStatus(err, http.StatusNotFound) {
+	if driverkit.HasStatus(err, http.StatusNotFound) {
 		err = fmt.Errorf("%w; check the workspace, its zone and the endpoint", err)
 	}
 	if err != nil {
@@ -122,8 +124,8 @@ func (d *Driver) Sees(context.Context, instances.Place) (bool, error) { return t
 
 // Close forgets the token and closes idle connections. Later calls fail with [instances.ErrClosed].
 func (d *Driver) Close(ctx context.Context) error {
-	if d.owned != nil {
-		defer d.owned.CloseIdleConnections()
+	if d.cfg.Transport == nil {
+		defer (&http.Client{Transport: d.transport}).CloseIdleConnections()
 	}
-	return d.iam.tokens.Close(ctx)
+	return d.tokens.Close(ctx)
 }

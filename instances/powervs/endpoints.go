@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // Endpoints replaces IBM's public endpoints. Each is a URL, or a host that is reached by HTTPS.
@@ -21,22 +23,17 @@ type Endpoints struct {
 }
 
 type urls struct {
-	powerVS, iam, resourceController url.URL
+	powerVS, iam, resourceController *url.URL
 }
 
 func (e Endpoints) resolve(zone string, names fieldNames) (urls, error) {
 	var errs []error
-	parse := func(name, text string) url.URL {
-		if !strings.Contains(text, "://") {
-			text = "https://" + text
+	parse := func(name, text string) *url.URL {
+		u, err := driverkit.ParseURL(text)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
-		u, err := url.Parse(strings.TrimRight(text, "/"))
-		if err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http") || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-			// The text is not quoted, as it could hold a password.
-			errs = append(errs, fmt.Errorf("%s must be a host, or an http or https URL with no user and no query", name))
-			return url.URL{}
-		}
-		return *u
+		return u
 	}
 	powerVS := cmp.Or(e.PowerVS, "power-iaas.cloud.ibm.com")
 	if strings.HasPrefix(powerVS, "power-iaas.") {

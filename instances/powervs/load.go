@@ -12,8 +12,7 @@ import (
 	"gopkg.in/gcfg.v1"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/confkeys"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -42,7 +41,7 @@ type file struct {
 }
 
 // knownKeys are all that IBM's controller reads.
-var knownKeys = confkeys.Of("kubernetes load-balancer-deployment").With("global", confkeys.Of("version")).With("provider", confkeys.Of(`
+var knownKeys = driverkit.KeysOf("kubernetes load-balancer-deployment").With("global", driverkit.KeysOf("version")).With("provider", driverkit.KeysOf(`
 	accountID g2Credentials powerVSCloudInstanceID powerVSCloudInstanceName powerVSRegion powerVSZone
 	powerVSEndpointOverride iamEndpointOverride rcEndpointOverride cluster-default-provider clusterID region
 	g2workerServiceAccountID g2VpcName g2ResourceGroupName g2VpcSubnetNames g2EndpointOverride rmEndpointOverride
@@ -58,28 +57,24 @@ var fileKeys = fieldNames{
 // LoadConfig reads the config file of IBM's cloud-controller-manager, and refuses one that is not for
 // PowerVS. The API key file that it names is read later, before each request.
 func LoadConfig(path string, opts LoadOptions) (Config, error) {
-	text, err := textfile.ReadFile(path)
+	text, err := driverkit.ReadFile(path)
 	if err != nil {
 		return Config{}, err
 	}
 	var f file
 	// Sections and keys of other features come back as warnings.
 	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&f, string(text))); err != nil {
-		return Config{}, fmt.Errorf("%s: not a valid INI file: %w", path, err)
+		return Config{}, fmt.Errorf("%s: not a valid INI file: %w", path, driverkit.ParseError(text, err))
 	}
 	f.trim()
 	c, err := f.config(opts)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if opts.OnRemark != nil {
-		for _, text := range knownKeys.INI(text) {
-			opts.OnRemark(instances.Remark{Kind: instances.RemarkUnknownKey, File: path, Text: text})
-		}
-		// Cluster API's template always says g2, but without a VPC no load balancer can be made.
-		if f.Provider.DefaultProvider == "g2" && f.Provider.G2VpcName != "" {
-			opts.OnRemark(instances.Remark{Kind: instances.RemarkLoadBalancers, File: path, Text: "[provider] g2VpcName turns on IBM's VPC load balancers"})
-		}
+	knownKeys.CheckINI(path, text, opts.OnRemark)
+	// Cluster API's template always says g2, but without a VPC no load balancer can be made.
+	if opts.OnRemark != nil && f.Provider.DefaultProvider == "g2" && f.Provider.G2VpcName != "" {
+		opts.OnRemark(instances.Remark{Kind: instances.RemarkLoadBalancers, File: path, Text: "[provider] g2VpcName turns on IBM's VPC load balancers"})
 	}
 	return c, nil
 }
@@ -113,7 +108,7 @@ func (f *file) config(opts LoadOptions) (Config, error) {
 	}
 	names := fileKeys
 	if c.Endpoints.PowerVS == "" {
-		c.Endpoints.PowerVS, names.powerVS = getenv(opts.Environ, endpointVariable), "$"+endpointVariable
+		c.Endpoints.PowerVS, names.powerVS = strings.TrimSpace(driverkit.ParseEnviron(opts.Environ)[endpointVariable]), "$"+endpointVariable
 	}
 	_, err := c.check(names)
 	errs := []error{err}
@@ -126,21 +121,12 @@ func (f *file) config(opts LoadOptions) (Config, error) {
 	return c, errors.Join(errs...)
 }
 
-func getenv(environ []string, name string) string {
-	for _, entry := range environ {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
-}
-
-// A keyFile is the path of a file that holds an API key and nothing else.
+// A keyFile is the path of a file that holds an API key and nothing else. A key is ASCII, so it is read as text.
 type keyFile string
 
 func (f keyFile) read(context.Context) (Credentials, error) {
 	path := string(f)
-	text, err := textfile.ReadFile(path)
+	text, err := driverkit.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && filepath.Base(path) == path {
 		// This may be the key itself, so it is not quoted.
 		return Credentials{}, fmt.Errorf("g2Credentials must be the path of a file that holds the API key: %w", fs.ErrNotExist)

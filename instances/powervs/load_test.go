@@ -59,19 +59,19 @@ func TestAFileAsPeopleSaveItReadsLikeTheCleanOne(t *testing.T) {
 
 func TestAWrongFileIsRefusedWithTheCause(t *testing.T) {
 	for want, text := range map[string]string{
-		"no PowerVS keys":               sample(t, "powerVS", "#"),
-		"accountID is not set":          sample(t, "accountID", "#"),
-		"g2Credentials is not set":      sample(t, "g2Credentials", "#"),
-		"powerVSZone is not set":        sample(t, "powerVSZone", "#"),
-		"powerVSRegion is not set":      sample(t, "powerVSRegion", "#"),
-		"nor powerVSCloudInstanceName":  sample(t, "powerVSCloudInstanceID", "#"),
-		`powerVSCloudInstanceID: "../x`: sample(t, workspace, "../x"),
-		`powerVSZone: "osa21."`:         sample(t, "osa21", "osa21."),
-		`version is "2.0.0"`:            sample(t, "1.1.0", "2.0.0"),
-		"not a valid INI file: 1:":      "provider:\n  zone: osa21\n",
-		"iamEndpointOverride must be":   sample(t) + "iamEndpointOverride = https://user:hunter2@127.0.0.1\n",
-		"rcEndpointOverride must be":    sample(t) + "rcEndpointOverride = ftp://127.0.0.1\n",
-		"config file size limit":        strings.Repeat("\n", 5<<20),
+		"no PowerVS keys":                  sample(t, "powerVS", "#"),
+		"accountID is not set":             sample(t, "accountID", "#"),
+		"g2Credentials is not set":         sample(t, "g2Credentials", "#"),
+		"powerVSZone is not set":           sample(t, "powerVSZone", "#"),
+		"powerVSRegion is not set":         sample(t, "powerVSRegion", "#"),
+		"nor powerVSCloudInstanceName":     sample(t, "powerVSCloudInstanceID", "#"),
+		`powerVSCloudInstanceID: "../x`:    sample(t, workspace, "../x"),
+		`powerVSZone: "osa21."`:            sample(t, "osa21", "osa21."),
+		`version is "2.0.0"`:               sample(t, "1.1.0", "2.0.0"),
+		"not a valid INI file: 1:":         "provider:\n  zone: osa21\n",
+		"iamEndpointOverride: want a host": sample(t) + "iamEndpointOverride = https://user:hunter2@127.0.0.1\n",
+		"rcEndpointOverride must be":       sample(t) + "rcEndpointOverride = ftp://127.0.0.1\n",
+		"config file size limit":           strings.Repeat("\n", 5<<20),
 	} {
 		_, err := load(t, text)
 		if wantError(t, err, "cloud.conf", want); strings.Contains(err.Error(), "hunter2") {

@@ -11,7 +11,7 @@ import (
 	"github.com/IBM/go-sdk-core/v5/core"
 	rc "github.com/IBM/platform-services-go-sdk/resourcecontrollerv2"
 
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // The IDs of PowerVS and its plan in IBM's catalog.
@@ -35,28 +35,24 @@ func (d *Driver) open(ctx context.Context) (api, error) {
 
 func (d *Driver) lookUpWorkspace(ctx context.Context) (string, error) {
 	opts := &rc.ListResourceInstancesOptions{Name: &d.cfg.WorkspaceName, ResourceID: core.StringPtr(catalogService), ResourcePlanID: core.StringPtr(catalogPlan)}
-	var found []rc.ResourceInstance
-	var pager limit.Pager
-	for {
+	found, err := driverkit.Pages(func(string) (_ []rc.ResourceInstance, next string, _ error) {
 		page, err := d.resourcePage(ctx, opts)
 		if err != nil {
-			return "", err
+			return nil, "", err
 		}
-		found = append(found, page.Resources...)
-		if text(page.NextURL) == "" {
-			return onlyWorkspace(found, d.cfg.WorkspaceName)
+		if opts.Start, _ = page.GetNextStart(); text(opts.Start) == "" && text(page.NextURL) != "" {
+			return nil, "", errors.New("the link to the next page has no start token")
 		}
-		if opts.Start, err = page.GetNextStart(); err != nil || opts.Start == nil {
-			return "", errors.New("the link to the next page has no start token")
-		}
-		if err := pager.Page(*opts.Start); err != nil {
-			return "", err
-		}
+		return page.Resources, text(opts.Start), nil
+	})
+	if err != nil {
+		return "", err
 	}
+	return onlyWorkspace(found, d.cfg.WorkspaceName)
 }
 
 func (d *Driver) resourcePage(ctx context.Context, opts *rc.ListResourceInstancesOptions) (page *rc.ResourceInstancesList, err error) {
-	err = d.iam.do(ctx, func(client *http.Client, token string) error {
+	err = d.do(ctx, func(client *http.Client, token string) error {
 		service, err := rc.NewResourceControllerV2(&rc.ResourceControllerV2Options{
 			URL: d.urls.resourceController.String(), Authenticator: &core.BearerTokenAuthenticator{BearerToken: token},
 		})

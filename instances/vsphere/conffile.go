@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"gopkg.in/gcfg.v1"
+
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // A confFile is vsphere.conf in either syntax, before inheritance.
@@ -18,7 +20,7 @@ type confFile struct {
 	global, labels, nodes section
 	vcenters              map[string]section
 	balancer, route       section
-	unknown               []string // the keys that nothing reads
+	unknown               []instances.Remark // the keys that nothing reads
 }
 
 // A section holds the settings that are set, by their INI names.
@@ -101,14 +103,14 @@ func parseINI(data []byte) (confFile, error) {
 	}
 	// What is not fatal is the sections and keys of other features.
 	if err := gcfg.FatalOnly(gcfg.ReadInto(&ini, bytes.NewReader(data))); err != nil {
-		return confFile{}, explainINI(data, err)
+		return confFile{}, fmt.Errorf(`%w; put a value in double quotes, with \\ for \ and \" for "`, driverkit.ParseError(data, err))
 	}
 	f := confFile{
 		global: iniSection("[Global]", ini.Global), labels: iniSection("[Labels]", ini.Labels),
 		nodes: iniSection("[Nodes]", ini.Nodes), vcenters: map[string]section{},
 		balancer: iniSection("[LoadBalancer]", ini.LoadBalancer), route: iniSection("[Route]", ini.Route),
-		unknown: schema("VirtualCenter", func(key string) string { return key }).INI(data),
 	}
+	schema("VirtualCenter", func(key string) string { return key }).CheckINI("", data, f.remark)
 	if len(ini.LoadBalancerClass) > 0 {
 		f.balancer.set("class", "on", "[LoadBalancerClass]")
 	}
@@ -143,36 +145,11 @@ func iniSection[Keys sectionKeys](header string, keys Keys) section {
 	return s
 }
 
-var (
-	iniPosition = regexp.MustCompile(`^(\d+):\d+: (.*)`)
-	iniKey      = regexp.MustCompile(`^\s*([\w-]+)\s*=`)
-)
-
-// explainINI names the key on the line of a syntax error.
-func explainINI(data []byte, err error) error {
-	at := iniPosition.FindStringSubmatch(err.Error())
-	if at == nil {
-		return err
-	}
-	n, _ := strconv.Atoi(at[1])
-	if lines := strings.Split(string(data), "\n"); n >= 1 && n <= len(lines) {
-		if key := iniKey.FindStringSubmatch(lines[n-1]); key != nil {
-			return fmt.Errorf(`line %d: %s: %s; put the value in double quotes, with \\ for \ and \" for "`, n, key[1], at[2])
-		}
-	}
-	return fmt.Errorf("line %d: %s", n, at[2])
-}
+func (f *confFile) remark(r instances.Remark) { f.unknown = append(f.unknown, r) }
 
 func parseYAML(data []byte) (confFile, error) {
 	var doc yaml.Node
-	if err := yaml.Unmarshal(data, &doc); err != nil {
-		// That message would quote the rest of a password that begins with a star.
-		if strings.Contains(err.Error(), "unknown anchor") {
-			return confFile{}, errors.New("a value begins with * and names no anchor; put it in quotes")
-		}
-		if strings.Contains(err.Error(), "cannot start any token") {
-			err = fmt.Errorf("%w; indent with spaces, not tabs, drop any ``` line, and quote a value that begins with @, %% or `", err)
-		}
+	if err := driverkit.DecodeYAML(data, &doc); err != nil {
 		return confFile{}, err
 	}
 	if len(doc.Content) > 0 {
@@ -182,7 +159,8 @@ func parseYAML(data []byte) (confFile, error) {
 	if err != nil {
 		return confFile{}, err
 	}
-	f := confFile{vcenters: map[string]section{}, unknown: schema("vcenter", camelCase).YAML(data)}
+	f := confFile{vcenters: map[string]section{}}
+	schema("vcenter", camelCase).CheckYAML("", data, f.remark)
 	// As in cloud-provider-vsphere, a section of NSX-T's that does not parse turns nothing on.
 	f.route, _ = yamlSection[routeKeys]("route", top["route"])
 	if f.balancer, err = yamlSection[balancerKeys]("loadBalancer", top["loadBalancer"]); err == nil {

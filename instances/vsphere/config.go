@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vim25"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/instances/vsphere/internal/connect"
 	"github.com/providerkit/providerkit/netconfig"
 )
@@ -101,7 +101,7 @@ func (c Config) connect() (*connect.Conn, string, error) {
 	if err != nil {
 		host, port = c.Server, defaultPort
 	}
-	if host, err = parseHost(host); err != nil || checkPort(port) != nil {
+	if host, err = driverkit.ParseHost(host); err != nil || checkPort(port) != nil {
 		return nil, "", errors.New("its Server must be a host name or address, with a port or not, and no URL")
 	}
 	opts := connect.Options{
@@ -120,17 +120,6 @@ func (c Config) connect() (*connect.Conn, string, error) {
 }
 
 const defaultPort = "443"
-
-var hostName = regexp.MustCompile(`^[\w.-]+$`)
-
-// parseHost drops the brackets of an IPv6 address. Its error does not quote s, which as a URL could hold a password.
-func parseHost(s string) (string, error) {
-	s = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(s), "["), "]")
-	if _, err := netip.ParseAddr(s); err != nil && !hostName.MatchString(s) {
-		return "", errors.New("want a host name or an IP address, with no scheme, port or path")
-	}
-	return s, nil
-}
 
 func checkPort(s string) error {
 	if n, err := strconv.ParseUint(s, 10, 16); err != nil || n == 0 {

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 const defaultSecretsDirectory = "/etc/cloud/secrets"
@@ -110,11 +110,11 @@ func (s credentialSource) reader(secrets instances.Secrets) func(context.Context
 
 // credentialsFor picks one vCenter's keys out of a Secret.
 func credentialsFor(host string, data map[string][]byte) Credentials {
-	value := func(key string) string { return strings.TrimSuffix(string(textfile.Clean(data[key])), "\n") }
+	value := func(key string) string { return driverkit.Secret(data[key]) }
 	// A Secret's key cannot hold the colons of an IPv6 address, hence this second form.
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		if id, ok := strings.CutPrefix(key, "server_"); ok {
-			if server, _ := parseHost(value(key)); strings.EqualFold(server, host) {
+			if server, _ := driverkit.ParseHost(value(key)); strings.EqualFold(server, host) {
 				return Credentials{Username: value("username_" + id), Password: value("password_" + id)}
 			}
 		}
@@ -141,7 +141,7 @@ func readDirectory(dir string) (map[string][]byte, error) {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		if data[entry.Name()], err = textfile.ReadFile(path); err != nil {
+		if data[entry.Name()], err = os.ReadFile(path); err != nil {
 			return nil, err
 		}
 	}

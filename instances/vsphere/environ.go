@@ -1,16 +1,16 @@
 package vsphere
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/providerkit/providerkit/instances/driverkit"
+)
 
 func (s setting) fromEnviron() bool { return strings.HasPrefix(s.source, "$") }
 
 // applyEnviron lets the environment override the file.
 func (f confFile) applyEnviron(environ []string) {
-	env := map[string]string{}
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
-	}
+	env := driverkit.ParseEnviron(environ)
 	override := func(s section, prefix string, keys map[string]string) {
 		for suffix, key := range keys {
 			s.set(key, env[prefix+suffix], "$"+prefix+suffix)

@@ -11,8 +11,7 @@ import (
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/iprange"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -34,7 +33,7 @@ func LoadConfig(path string, opts LoadOptions) ([]Config, error) {
 	if err := checkLabels(opts.NodeLabels); err != nil {
 		return nil, fmt.Errorf("--node-labels: %w", err)
 	}
-	data, err := textfile.ReadFile(path)
+	data, err := driverkit.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +147,7 @@ func (f confFile) entry(name string) (entry, error) {
 	if own == nil {
 		server = f.global["server"]
 	}
-	host, err := parseHost(server.text)
+	host, err := driverkit.ParseHost(server.text)
 	if err != nil {
 		return entry{}, server.blame(err)
 	}
@@ -163,7 +162,7 @@ func (f confFile) entry(name string) (entry, error) {
 	}
 
 	e := entry{name: name, source: newCredentialSource(host, own, f.global)}
-	e.Server, e.Datacenters = net.JoinHostPort(host, port.text), textfile.List(get("datacenters").text)
+	e.Server, e.Datacenters = net.JoinHostPort(host, port.text), driverkit.ParseList(get("datacenters").text)
 	if zone, region := f.labels["zone"].text, f.labels["region"].text; zone != "" && region != "" {
 		e.ZoneCategory, e.RegionCategory = zone, region
 	}
@@ -188,17 +187,9 @@ func parseBool(s string) (bool, error) {
 // for both roles if no rule matches.
 func addressPolicy(families setting, nodes section) (netconfig.Policy, error) {
 	p := netconfig.Policy{RequireAllFamilies: true, Unmatched: netconfig.UnmatchedBoth}
-	for _, text := range textfile.List(families.text) {
-		family, err := netconfig.ParseFamily(text)
-		if err != nil {
-			return p, families.blame(err)
-		}
-		if !slices.Contains(p.Families, family) {
-			p.Families = append(p.Families, family)
-		}
-	}
-	if len(p.Families) == 0 {
-		p.Families = []netconfig.Family{netconfig.IPv4}
+	var err error
+	if p.Families, err = driverkit.ParseFamilies(families.text); err != nil {
+		return p, families.blame(err)
 	}
 	var errs [2]error
 	p.Internal, errs[0] = addressRule("internal", nodes)
@@ -208,18 +199,17 @@ func addressPolicy(families setting, nodes section) (netconfig.Policy, error) {
 
 func addressRule(role string, nodes section) (netconfig.Rule, error) {
 	cidrs, excluded := nodes[role+"-network-subnet-cidr"], nodes["exclude-"+role+"-network-subnet-cidr"]
-	rule := netconfig.Rule{OnePerFamily: true, Exclude: textfile.List(excluded.text)}
-	for _, text := range textfile.List(cidrs.text) {
+	exclude, err := driverkit.ParseRanges(excluded.text)
+	if err != nil {
+		return netconfig.Rule{}, excluded.blame(err)
+	}
+	rule := netconfig.Rule{OnePerFamily: true, Exclude: exclude}
+	for _, text := range driverkit.ParseList(cidrs.text) {
 		cidr, err := netip.ParsePrefix(text)
 		if err != nil {
 			return rule, cidrs.blame(fmt.Errorf("%.64q is not a CIDR such as 192.0.2.0/24", text))
 		}
 		rule.CIDRs = append(rule.CIDRs, cidr.Masked())
-	}
-	for _, text := range rule.Exclude {
-		if _, err := iprange.Parse(text); err != nil {
-			return rule, excluded.blame(err)
-		}
 	}
 	if network := nodes[role+"-vm-network-name"].text; network != "" {
 		rule.Networks = []string{network}

@@ -96,7 +96,7 @@ func TestWrongFileNamesFileKeyAndCauseButNoPassword(t *testing.T) {
 		"password = hunter2":                                        "neither INI",
 		"[Global]\nserver = vc.invalid":                             `vCenter "vc.invalid": it has no credentials`,
 		ini + "port = 99999":                                        `[Global] port: "99999" is not a port`,
-		ini + "insecure-flag = maybe":                               `"insecure-flag"`,
+		ini + "insecure-flag = maybe":                               "insecure-flag: ",
 		ini + "ip-family = ipv5":                                    `[Global] ip-family: "ipv5" is not`,
 		ini + "thumbprint = AB":                                     "[Global] thumbprint: want a SHA-1",
 		ini + "ca-file = testdata/none":                             "[Global] ca-file: reading the CA file",

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/providerkit/providerkit/instances"
-	"github.com/providerkit/providerkit/internal/confkeys"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // The keys that turn on NSX-T's load balancers and routes.
@@ -24,18 +24,18 @@ type (
 
 // schema holds the keys that cloud-provider-vsphere reads, and those of the CSI driver and the former
 // in-tree provider, which often share its file.
-func schema(vcenter string, spell func(string) string) confkeys.Schema {
-	of := func(more string, keys ...string) confkeys.Schema {
-		s := confkeys.Schema{}
-		for _, key := range slices.AppendSeq(keys, maps.Keys(confkeys.Of(more))) {
+func schema(vcenter string, spell func(string) string) driverkit.Keys {
+	of := func(more string, keys ...string) driverkit.Keys {
+		s := driverkit.Keys{}
+		for _, key := range slices.AppendSeq(keys, maps.Keys(driverkit.KeysOf(more))) {
 			s[spell(key)] = nil
 		}
 		return s
 	}
 	server := of("soap-roundtrip-count api-disable api-binding cluster-id cluster-distribution datacenter datastore working-dir", keysOf[serverKeys]()...)
-	return confkeys.Of("nsxt loadBalancer loadBalancerClass workspace disk network snapshot netPermissions").
+	return driverkit.KeysOf("nsxt loadBalancer loadBalancerClass workspace disk network snapshot netPermissions").
 		With("global", server).
-		With(vcenter, confkeys.Schema{"*": server}).
+		With(vcenter, driverkit.Keys{"*": server}).
 		With("labels", of("topology-categories", keysOf[labelKeys]()...)).
 		With("nodes", of("", keysOf[nodeKeys]()...)).
 		With("route", of("", keysOf[routeKeys]()...))
@@ -43,9 +43,7 @@ func schema(vcenter string, spell func(string) string) confkeys.Schema {
 
 // remarks lists what f holds besides its vCenters.
 func (f confFile) remarks() (all []instances.Remark) {
-	for _, text := range f.unknown {
-		all = append(all, instances.Remark{Kind: instances.RemarkUnknownKey, Text: text})
-	}
+	all = f.unknown
 	if keys := slices.Sorted(maps.Keys(f.balancer)); len(keys) > 0 {
 		all = append(all, instances.Remark{Kind: instances.RemarkLoadBalancers, Text: f.balancer[keys[0]].source + " turns on NSX-T load balancers"})
 	}

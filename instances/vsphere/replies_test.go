@@ -19,9 +19,9 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/instances/vsphere"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
-	"github.com/providerkit/providerkit/internal/limit"
 )
 
 // withhold moves properties of one type of object into missingSet: those named, or all.
@@ -143,7 +143,7 @@ func TestLongListIsReadPageByPage(t *testing.T) {
 		res.(*methods.ContinueRetrievePropertiesExBody).Res = &types.ContinueRetrievePropertiesExResponse{Returnval: last}
 		return nil
 	})
-	if !errors.Is(err, limit.ErrRepeatedPage) {
+	if !errors.Is(err, driverkit.ErrRepeatedPage) {
 		t.Errorf("with a page that repeats: got %v", err)
 	}
 }

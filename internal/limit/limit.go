@@ -10,7 +10,6 @@ import (
 const (
 	ConfigBytes = 4 << 20
 	ReplyBytes  = 256 << 20
-	Pages       = 10_000
 )
 
 // Error reports input past a limit.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	virtv1 "kubevirt.io/api/core/v1"
 
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // A kind is one sort of API object.
@@ -122,7 +122,7 @@ func (k kindOf[T]) decode(raw *unstructured.Unstructured) (*T, error) {
 func (k kindOf[T]) list(ctx context.Context, c Config, namespace, selector string) ([]*T, error) {
 	var (
 		all   []*T
-		pager limit.Pager
+		pager driverkit.Pager
 	)
 	failed := func(err error) error { return fmt.Errorf("listing %s in %s: %w", k.resource.Resource, namespace, err) }
 	for from := ""; ; {

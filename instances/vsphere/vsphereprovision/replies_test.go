@@ -11,10 +11,10 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
-	"github.com/providerkit/providerkit/internal/limit"
 )
 
 type roundTripper func(ctx context.Context, req, res soap.HasFault) error
@@ -132,7 +132,7 @@ func TestRepliesOfALiveVCenter(t *testing.T) {
 			}
 			return nil
 		}).machine(t, "endless")
-		if _, err := m.provisioner().Delete(t.Context(), m.Machine); !errors.Is(err, limit.ErrRepeatedPage) {
+		if _, err := m.provisioner().Delete(t.Context(), m.Machine); !errors.Is(err, driverkit.ErrRepeatedPage) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -16,10 +16,10 @@ import (
 	virtv1 "kubevirt.io/api/core/v1"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/instances/instancestest"
 	"github.com/providerkit/providerkit/instances/kubevirt"
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
-	"github.com/providerkit/providerkit/internal/limit"
 )
 
 func TestWrongOrMissingNamespaceIsUnknown(t *testing.T) {
@@ -208,7 +208,7 @@ func TestOddRepliesAreErrors(t *testing.T) {
 		{200, `<html>Log in</html>`, "not what the Kubernetes API sends"},
 		{200, fmt.Sprintf(list, "", `null`), "no valid name"},
 		{200, fmt.Sprintf(list, "", `{"metadata":{"name":"../x"}}`), "no valid name"},
-		{200, fmt.Sprintf(list, `,"continue":"again"`, `{"metadata":{"name":"a"}}`), limit.ErrRepeatedPage.Error()},
+		{200, fmt.Sprintf(list, `,"continue":"again"`, `{"metadata":{"name":"a"}}`), driverkit.ErrRepeatedPage.Error()},
 		{200, fmt.Sprintf(list, "", strings.Repeat(" ", 2000)), "reply size limit of 1000"},
 		{302, ``, "302"},
 		{404, `{"kind":"Status","reason":"NotFound","details":{"kind":"namespaces","name":"worker"}}`, "404"},

@@ -13,7 +13,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
-	"github.com/providerkit/providerkit/internal/session"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // Credentials mirrors the public type, which documents it.
@@ -34,21 +34,21 @@ type Options struct {
 
 // A Conn hands out the session with one vCenter. It is safe for concurrent use.
 type Conn struct {
-	sessions session.Manager[Credentials, *Session]
+	sessions driverkit.Session[Credentials, *Session]
 }
 
 // A Session is a SOAP login. No call through its Client succeeds with a nil response.
 type Session struct {
 	Client *vim25.Client
 
-	rest session.Manager[struct{}, *rest.Client]
+	rest driverkit.Session[struct{}, *rest.Client]
 }
 
 // New returns a Conn that logs in when first used.
 func New(opts Options) *Conn {
 	c := &Conn{}
 	c.sessions.Credentials, c.sessions.Login, c.sessions.Logout = opts.Credentials, opts.login, logout
-	c.sessions.Linger = linger
+	c.sessions.Linger, c.sessions.Expired = linger, soapExpired
 	return c
 }
 
@@ -57,7 +57,7 @@ func Borrow(client *vim25.Client, restClient *rest.Client) *Conn {
 	checked := *client
 	checked.RoundTripper = nonEmpty{client}
 	s := &Session{Client: &checked}
-	s.rest.Credentials = nothing[struct{}]
+	s.rest.Expired = restExpired
 	s.rest.Login = func(context.Context, struct{}) (*rest.Client, error) {
 		if restClient == nil {
 			return nil, errors.New("there is no REST client")
@@ -65,16 +65,14 @@ func Borrow(client *vim25.Client, restClient *rest.Client) *Conn {
 		return restClient, nil
 	}
 	c := &Conn{}
-	c.sessions.Credentials = nothing[Credentials]
+	c.sessions.Expired = soapExpired
 	c.sessions.Login = func(context.Context, Credentials) (*Session, error) { return s, checkContent(client.ServiceContent) }
 	return c
 }
 
-func nothing[T comparable](context.Context) (none T, _ error) { return none, nil }
-
 // Do calls use with the session, and once more with a new one if vCenter no longer knows it.
 func (c *Conn) Do(ctx context.Context, use func(*Session) error) error {
-	return c.sessions.Do(ctx, soapExpired, use)
+	return c.sessions.Do(ctx, use)
 }
 
 // Close logs out.
@@ -82,7 +80,7 @@ func (c *Conn) Close(ctx context.Context) error { return c.sessions.Close(ctx) }
 
 // REST is [Conn.Do] for the REST API. Its session fails and expires apart from the SOAP one.
 func (s *Session) REST(ctx context.Context, use func(*rest.Client) error) error {
-	return s.rest.Do(ctx, restExpired, use)
+	return s.rest.Do(ctx, use)
 }
 
 func soapExpired(err error) bool { return HasFault[*types.NotAuthenticated](err) }

@@ -55,8 +55,7 @@ func (o Options) login(ctx context.Context, creds Credentials) (_ *Session, err 
 	}
 
 	s := &Session{Client: client}
-	s.rest.Linger = linger
-	s.rest.Credentials = nothing[struct{}]
+	s.rest.Linger, s.rest.Expired = linger, restExpired
 	s.rest.Login = func(ctx context.Context, _ struct{}) (*rest.Client, error) { return restLogin(ctx, client, creds) }
 	if creds.SessionManagerURL == "" {
 		s.rest.Logout = func(ctx context.Context, c *rest.Client) error { return c.Logout(ctx) }

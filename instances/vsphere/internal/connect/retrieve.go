@@ -9,7 +9,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // pageSize is the most objects asked for in one reply. vCenter may send fewer.
@@ -24,7 +24,7 @@ func Retrieve(ctx context.Context, c *vim25.Client, specs []types.PropertyFilter
 	if err != nil || first.Returnval == nil {
 		return err
 	}
-	var pager limit.Pager
+	var pager driverkit.Pager
 	for page := *first.Returnval; ; {
 		// vCenter may use one token for all of a result's pages, so they are told apart by content.
 		var identity strings.Builder

@@ -12,7 +12,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/providerkit/providerkit/internal/limit"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 const (
@@ -46,7 +46,7 @@ func (o Options) cloneTicket(ctx context.Context, creds Credentials, tokenFile s
 		return "", err
 	}
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
-	resp, err := (&http.Client{Transport: limit.Transport(transport, maxTicketBytes)}).Do(req)
+	resp, err := (&http.Client{Transport: driverkit.LimitReplies(transport, maxTicketBytes)}).Do(req)
 	var withURL *url.Error
 	if errors.As(err, &withURL) {
 		err = withURL.Err

@@ -16,8 +16,7 @@ import (
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/soap"
 
-	"github.com/providerkit/providerkit/internal/limit"
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 // soapClient reads the CA file afresh, so that a new one applies from the next login.
@@ -29,7 +28,7 @@ func (o Options) soapClient() (*soap.Client, error) {
 	t := c.DefaultTransport()
 	// govmomi's own dialer ignores its context, so a silent host would hold a call for minutes.
 	t.DialTLSContext = nil
-	c.Transport = limit.Transport(t, o.MaxReplyBytes)
+	c.Transport = driverkit.LimitReplies(t, o.MaxReplyBytes)
 	if o.Insecure {
 		return c, nil
 	}
@@ -73,11 +72,11 @@ func verify(c *soap.Client, chain []*x509.Certificate, host string, roots *x509.
 // AddCAs adds the certificates in a list of PEM files, separated as in PATH.
 func AddCAs(pool *x509.CertPool, files string) error {
 	for _, name := range filepath.SplitList(files) {
-		data, err := textfile.ReadFile(name)
+		data, err := driverkit.ReadSecret(name)
 		if err != nil {
 			return fmt.Errorf("reading the CA file: %w", err)
 		}
-		if !pool.AppendCertsFromPEM(data) {
+		if !pool.AppendCertsFromPEM([]byte(data)) {
 			return fmt.Errorf("the CA file %s holds no PEM certificate", name)
 		}
 	}

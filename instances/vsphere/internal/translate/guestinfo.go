@@ -10,7 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/providerkit/providerkit/internal/textfile"
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 const (
@@ -77,7 +77,7 @@ func unpack(text, encoding string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return textfile.Read(zipped)
+		return driverkit.ReadText(zipped)
 	}
 	return []byte(text), nil
 }

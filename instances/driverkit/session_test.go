@@ -1,4 +1,4 @@
-package session
+package driverkit
 
 import (
 	"context"
@@ -13,17 +13,17 @@ import (
 
 var errExpired = errors.New("expired")
 
-// A platform numbers its sessions. The Manager's lock guards it.
+// A platform numbers its sessions. The Session's lock guards it.
 type platform struct {
 	accepts, presents string
 	attempts          int
 	live              map[int]bool
-	*Manager[string, int]
+	*Session[string, int]
 }
 
 func newPlatform() *platform {
 	p := &platform{accepts: "a", presents: "a", live: map[int]bool{}}
-	p.Manager = &Manager[string, int]{
+	p.Session = &Session[string, int]{
 		Credentials: func(context.Context) (string, error) { return p.presents, nil },
 		Login: func(_ context.Context, password string) (int, error) {
 			time.Sleep(time.Second)
@@ -33,7 +33,8 @@ func newPlatform() *platform {
 			p.live[p.attempts] = true
 			return p.attempts, nil
 		},
-		Logout: func(_ context.Context, s int) error { delete(p.live, s); return nil },
+		Expired: func(err error) bool { return errors.Is(err, errExpired) },
+		Logout:  func(_ context.Context, s int) error { delete(p.live, s); return nil },
 	}
 	return p
 }
@@ -44,7 +45,7 @@ func TestCallersShareOneLoginAndOneRenewal(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 20 {
 			wg.Go(func() {
-				err := p.Do(t.Context(), func(err error) bool { return errors.Is(err, errExpired) }, func(s int) error {
+				err := p.Do(t.Context(), func(s int) error {
 					if time.Sleep(time.Second); s == 1 {
 						return errExpired
 					}
@@ -106,9 +107,34 @@ func TestSessionThatNeverWorksIsRenewedOnlyOnce(t *testing.T) {
 		p := newPlatform()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		err := p.Do(ctx, func(error) bool { return true }, func(int) error { return errExpired })
+		err := p.Do(ctx, func(int) error { return errExpired })
 		if !errors.Is(err, errExpired) || p.attempts != 2 {
 			t.Errorf("%d logins, %v", p.attempts, err)
 		}
+	})
+}
+
+func TestSessionIsRenewedBeforeItsLifetimeEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPlatform()
+		p.Lifetime = func(int) time.Duration { return 100 * time.Minute }
+		want := func(wait time.Duration, session, attempts int) {
+			t.Helper()
+			time.Sleep(wait)
+			if s, err := p.Get(t.Context()); s != session || p.attempts != attempts || err != nil {
+				t.Fatalf("session %d after %d logins, %v; want %d after %d", s, p.attempts, err, session, attempts)
+			}
+		}
+		want(0, 1, 1)
+		want(79*time.Minute, 1, 1)
+		want(2*time.Minute, 2, 2)
+
+		// While logins fail, the old session serves, and not every call waits for one.
+		login := p.Login
+		p.Login = func(context.Context, string) (int, error) { p.attempts++; return 0, errors.New("down") }
+		want(81*time.Minute, 2, 3)
+		want(time.Second, 2, 3)
+		p.Login = login
+		want(renewalPause, 4, 4)
 	})
 }
