@@ -74,6 +74,21 @@ check_examples() {
 	done
 }
 
+# An outside driver, built on the public packages alone, serves a cluster beside vSphere.
+check_acme() {
+	new_module acme
+	git -C "$ROOT" archive HEAD examples/acme | tar -x --strip-components=2
+	go mod tidy
+	go build -o acme .
+	./acme --help >/dev/null
+	go test -v -run '^(TestAcmeBesideVSphere|TestConformance)$' . >log || { cat log; return 1; }
+	grep -F -e '--- PASS: TestAcmeBesideVSphere' log
+	if grep -F -e '--- SKIP' log; then
+		echo "acme skips part of the conformance suite" >&2
+		return 1
+	fi
+}
+
 check_light() {
 	new_module light
 	import_all providerid version netconfig cloudinit ipam
@@ -145,7 +160,7 @@ cross() {
 check_arm64() { cross arm64; }
 check_ppc64le() { cross ppc64le; }
 
-[[ $# -gt 0 ]] || set -- git zip examples light floors harvester pinned newest arm64 ppc64le
+[[ $# -gt 0 ]] || set -- git zip examples acme light floors harvester pinned newest arm64 ppc64le
 publish
 for check in "$@"; do
 	echo "== $check"

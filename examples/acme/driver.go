@@ -2,15 +2,15 @@ package main
 
 import (
 	"context"
-	"encoding/json"
+	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
@@ -42,8 +42,42 @@ func (s server) instance() instances.Instance {
 
 // driver reads the VMs of one Acme endpoint.
 type driver struct {
-	endpoint *url.URL
-	token    func() (string, error) // called for each request, so that rotation needs no restart
+	endpoint  *url.URL
+	transport http.RoundTripper
+	session   driverkit.Session[credentials, string]
+}
+
+type credentials struct{ user, password string }
+
+func newDriver(endpoint *url.URL, transport http.RoundTripper, read func(context.Context) (credentials, error)) *driver {
+	d := &driver{endpoint: endpoint, transport: driverkit.LimitReplies(transport, 0)}
+	d.session.Credentials, d.session.Login, d.session.Logout = read, d.login, d.logout
+	return d
+}
+
+func (d *driver) login(ctx context.Context, c credentials) (token string, _ error) {
+	basic := base64.StdEncoding.EncodeToString([]byte(c.user + ":" + c.password))
+	reply, err := call[struct{ Token string }](ctx, d, http.MethodPost, "/v1/session", "Basic", basic)
+	if err == nil && reply.Token == "" {
+		err = errors.New("the reply to a login has no token")
+	}
+	return reply.Token, err
+}
+
+func (d *driver) logout(ctx context.Context, token string) error {
+	_, err := call[struct{}](ctx, d, http.MethodDelete, "/v1/session", "Bearer", token)
+	return err
+}
+
+func (d *driver) Close(ctx context.Context) error { return d.session.Close(ctx) }
+
+func call[T any](ctx context.Context, d *driver, method, path, scheme, secret string) (reply T, _ error) {
+	req, err := http.NewRequestWithContext(ctx, method, d.endpoint.String()+path, nil)
+	if err != nil {
+		return reply, err
+	}
+	req.Header.Set("Authorization", scheme+" "+secret)
+	return driverkit.SendJSON[T](d.transport, req, secret)
 }
 
 func (d *driver) Info() instances.Info {
@@ -59,7 +93,7 @@ func (d *driver) Info() instances.Info {
 }
 
 func (d *driver) List(ctx context.Context) ([]instances.Instance, error) {
-	return d.search(ctx, nil)
+	return d.search(ctx, url.Values{})
 }
 
 func (d *driver) Find(ctx context.Context, q instances.Query) ([]instances.Instance, error) {
@@ -71,39 +105,30 @@ func (d *driver) Find(ctx context.Context, q instances.Query) ([]instances.Insta
 
 // search returns the VMs that match any of the filters, or all if there is none.
 func (d *driver) search(ctx context.Context, filters url.Values) ([]instances.Instance, error) {
-	token, err := d.token()
-	if err != nil {
-		return nil, err
-	}
-	address := d.endpoint.JoinPath("v1/servers").String() + "?" + filters.Encode()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+token)
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-
-	var reply struct{ Servers []server }
-	switch err := json.NewDecoder(io.LimitReader(resp.Body, 256<<20)).Decode(&reply); {
-	case resp.StatusCode == http.StatusUnauthorized:
-		return nil, instances.ErrUnauthorized
-	case resp.StatusCode != http.StatusOK: // a 404 too, which could be a proxy's
-		return nil, fmt.Errorf("searching servers: %s", resp.Status)
-	case err != nil:
-		return nil, fmt.Errorf("reading servers: %w", err)
-	case reply.Servers == nil: // only an empty list says "no such VM"
-		return nil, errors.New("the reply has no list of servers")
-	}
+	servers, err := driverkit.Pages(func(cursor string) ([]server, string, error) {
+		filters.Set("after", cursor)
+		var p page
+		err := d.session.Do(ctx, func(token string) (err error) {
+			p, err = call[page](ctx, d, http.MethodGet, "/v1/servers?"+filters.Encode(), "Bearer", token)
+			return err
+		})
+		if err == nil && p.Servers == nil { // only an empty list says "no such VM"
+			err = errors.New("the reply has no list of servers")
+		}
+		return p.Servers, p.Next, err
+	})
 	var found []instances.Instance
-	for _, s := range reply.Servers {
+	for _, s := range servers {
 		if s.ID.IsZero() {
 			return nil, fmt.Errorf("the server %q has no ID", s.Name)
 		}
 		found = append(found, s.instance())
 	}
-	return found, nil
+	return found, err
+}
+
+// A page holds servers in order of ID. The next starts after an ID, so none is skipped between them.
+type page struct {
+	Servers []server `json:"servers"`
+	Next    string   `json:"next"`
 }

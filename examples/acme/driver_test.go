@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,23 +15,17 @@ func TestConformance(t *testing.T) {
 	instancestest.Run(t, newSimulator(t))
 }
 
-func TestRejectedTokenIsUnauthorized(t *testing.T) {
-	d := &driver{endpoint: newSimulator(t).url, token: func() (string, error) { return "expired", nil }}
-	if _, err := d.List(t.Context()); !errors.Is(err, instances.ErrUnauthorized) {
-		t.Errorf("List() = %v, want ErrUnauthorized", err)
-	}
-}
-
 func TestGarbledReplyIsNoProof(t *testing.T) {
-	for _, body := range []string{"", "{}", `{"servers":[`, `{"servers":[{}]}`, "<html>Please log in</html>"} {
-		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	for _, body := range []string{"", "{}", `{"servers":[`, `{"servers":[{}]}`, `{"servers":[],"next":"again"}`, "<html>Please log in</html>"} {
+		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/v1/session" {
+				_, _ = io.WriteString(w, `{"token":"t"}`)
+				return
+			}
 			_, _ = io.WriteString(w, body)
 		}))
 		t.Cleanup(api.Close)
-		d := &driver{
-			endpoint: &url.URL{Scheme: "http", Host: api.Listener.Addr().String()},
-			token:    func() (string, error) { return validToken, nil },
-		}
+		d := newDriver(&url.URL{Scheme: "http", Host: api.Listener.Addr().String()}, api.Client().Transport, nil)
 		if _, err := d.Find(t.Context(), instances.Query{Name: "worker-1"}); err == nil {
 			t.Errorf("the reply %q was taken for a miss", body)
 		}

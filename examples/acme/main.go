@@ -1,45 +1,47 @@
 // Command acme is a driver and a cloud-controller-manager for Acme, a made-up platform.
-// docs/writing-a-driver.md walks through it.
+// It serves providerkit's own platforms too. docs/writing-a-driver.md walks through it.
 package main
 
 import (
-	"errors"
 	"log"
-	"net/url"
 	"os"
-	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/component-base/cli"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/ccm"
 	"github.com/providerkit/providerkit/instances/ccm/ccmapp"
-)
-
-var (
-	flags     = pflag.NewFlagSet("acme", pflag.ContinueOnError)
-	endpoint  = flags.String("acme-endpoint", "", "URL of Acme's API")
-	tokenFile = flags.String("acme-token-file", "/etc/acme/token", "file that holds the API token")
+	"github.com/providerkit/providerkit/instances/platforms"
 )
 
 func main() {
-	command, err := ccmapp.NewCommand(setup, flags)
+	settings := platforms.Options{Openers: openers(), Environ: os.Environ()}
+	flags := pflag.NewFlagSet("platforms", pflag.ContinueOnError)
+	settings.AddFlags(flags)
+
+	command, err := ccmapp.NewCommand(setup(&settings), flags)
 	if err != nil {
 		log.Fatal(err)
 	}
+	command.PreRunE = func(c *cobra.Command, _ []string) error { return settings.ApplyDefaults(c.Flags()) }
 	os.Exit(cli.Run(command))
 }
 
-func setup(ccmapp.Env, *ccm.Options) ([]instances.Driver, error) {
-	address, err := url.Parse(*endpoint)
-	if err != nil || address.Host == "" {
-		return nil, errors.New("--acme-endpoint must be a URL, such as https://acme.example.com")
-	}
-	return []instances.Driver{&driver{endpoint: address, token: readToken}}, nil
+func openers() map[string]platforms.Opener {
+	all := platforms.DefaultOpeners()
+	all["acme"] = platforms.Opener{Open: open}
+	return all
 }
 
-func readToken() (string, error) {
-	token, err := os.ReadFile(*tokenFile)
-	return strings.TrimSpace(string(token)), err
+func setup(settings *platforms.Options) ccmapp.Setup {
+	return func(env ccmapp.Env, opts *ccm.Options) ([]instances.Driver, error) {
+		settings.Secrets = env.Secrets
+		set, err := platforms.Open(env.Provider, env.ConfigFile, *settings)
+		if err != nil {
+			return nil, err
+		}
+		return set.Apply(opts), nil
+	}
 }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,19 +16,31 @@ import (
 	"github.com/providerkit/providerkit/instances/ccm"
 	"github.com/providerkit/providerkit/instances/ccm/ccmapp"
 	"github.com/providerkit/providerkit/instances/ccm/ccmtest"
+	"github.com/providerkit/providerkit/instances/platforms"
+	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
 )
 
-func TestNodeFollowsItsVM(t *testing.T) {
+func TestAcmeBesideVSphere(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	acme, token := newSimulator(t), filepath.Join(t.TempDir(), "token")
-	check(t, os.WriteFile(token, []byte(validToken+"\n"), 0o600))
-	check(t, flags.Parse([]string{"--acme-endpoint", acme.url.String(), "--acme-token-file", token}))
+	acme, dir := newSimulator(t), t.TempDir()
+	vcenter, err := vspheretest.NewServer(vspheretest.Options{})
+	check(t, err)
+	defer vcenter.Close()
+	vsphereConf, err := vcenter.WriteConfig(dir)
+	check(t, err)
+	for name, text := range map[string]string{
+		"password":       "sesame\n",
+		"acme.yaml":      fmt.Sprintf("endpoint: %s\nuser: ccm\npasswordFile: %q\n", acme.url, filepath.Join(dir, "password")),
+		"platforms.yaml": fmt.Sprintf("version: 1\nplatforms:\n- {provider: vsphere, config: %q}\n- {provider: acme, config: acme.yaml}\n", vsphereConf),
+	} {
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
 
 	opts := ccm.Options{Inventory: instances.Options{
 		MaxAge: 100 * time.Millisecond, ProofInterval: 50 * time.Millisecond, MinNodeAge: time.Millisecond,
 	}}
-	drivers, err := setup(ccmapp.Env{}, &opts)
+	drivers, err := setup(&platforms.Options{Openers: openers()})(ccmapp.Env{Provider: "providerkit", ConfigFile: filepath.Join(dir, "platforms.yaml")}, &opts)
 	check(t, err)
 	cloud, err := ccm.New(drivers, opts)
 	check(t, err)
@@ -34,6 +48,15 @@ func TestNodeFollowsItsVM(t *testing.T) {
 	controllers, err := cluster.Start(ctx, cloud, ccmtest.Options{MonitorPeriod: 50 * time.Millisecond})
 	check(t, err)
 	defer controllers.Stop()
+
+	other, err := vcenter.AddVM("on-vsphere", netip.MustParseAddr("192.0.2.3"))
+	check(t, err)
+	check(t, cluster.Register(ctx, other))
+	node, err := cluster.Await(ctx, other.Name, ccmtest.Initialized)
+	check(t, err)
+	if node.Spec.ProviderID != other.ProviderID {
+		t.Errorf("the Node on vSphere became %v", node)
+	}
 
 	// The second Node is the witness that the platform still finds VMs.
 	for name, ip := range map[string]string{"worker-1": "192.0.2.1", "worker-2": "192.0.2.2"} {
@@ -57,10 +80,11 @@ func TestNodeFollowsItsVM(t *testing.T) {
 	check(t, err)
 }
 
-func TestEndpointMustBeAURL(t *testing.T) {
-	check(t, flags.Parse([]string{"--acme-endpoint", "acme.example.com"}))
-	if _, err := setup(ccmapp.Env{}, &ccm.Options{}); err == nil {
-		t.Error("a bare host name was accepted")
+func TestWrongConfigNamesItsFault(t *testing.T) {
+	for text, want := range map[string]string{"": "endpoint: ", "endpoint: 127.0.0.1:1": "passwordFile", "user: [a]": "line 1: user"} {
+		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
 	}
 }
 

@@ -63,6 +63,19 @@ func TestHostsAndURLs(t *testing.T) {
 	}
 }
 
+func TestAddressesAsGuestsReportThem(t *testing.T) {
+	for text, want := range map[string]string{
+		" 192.0.2.1/24": "192.0.2.1", "::ffff:192.0.2.1": "192.0.2.1", "fe80::1%eth0": "fe80::1", "0.0.0.0": "invalid IP", "junk": "invalid IP",
+	} {
+		if got := driverkit.ParseIP(text).String(); got != want {
+			t.Errorf("%q: got %s", text, got)
+		}
+	}
+	if got := driverkit.ParseMAC(" 50-6B-8D-00-00-01") + driverkit.ParseMAC("junk"); got != "50:6b:8d:00:00:01" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func ExampleKeys() {
 	known := driverkit.KeysOf("endpoint").With("login", driverkit.KeysOf("user passwordFile"))
 	known.CheckYAML("acme.yaml", []byte("login:\n  password_file: /etc/acme/password\n"), func(r instances.Remark) {

@@ -91,7 +91,7 @@ const refusalBytes = 64 << 10
 // redirect carries credentials elsewhere; no reply, or half of one, is a [*url.Error]. The errors hold
 // neither the query nor any of secrets, which a server may quote. Give it a transport from [LimitReplies].
 func Send(transport http.RoundTripper, req *http.Request, secrets ...string) ([]byte, error) {
-	where := req.URL.Host + req.URL.Path
+	where := redact(req.URL.Host+req.URL.Path, secrets)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, &url.Error{Op: req.Method, URL: where, Err: err}
@@ -123,7 +123,7 @@ func SendJSON[T any](transport http.RoundTripper, req *http.Request, secrets ...
 		return reply, err
 	}
 	if err := json.Unmarshal(body, &reply); err != nil {
-		return reply, fmt.Errorf("%s %s%s: the reply is not JSON as expected (%w); is a proxy in the way?", req.Method, req.URL.Host, req.URL.Path, err)
+		return reply, fmt.Errorf("%s %s: the reply is not JSON as expected (%w); is a proxy in the way?", req.Method, redact(req.URL.Host+req.URL.Path, secrets), err)
 	}
 	return reply, nil
 }
@@ -143,18 +143,19 @@ type StatusError struct {
 	secrets []string
 }
 
-func (e *StatusError) Error() string {
-	hide := func(s string) string {
-		for _, secret := range e.secrets {
-			if secret != "" {
-				s = strings.ReplaceAll(s, secret, "[redacted]")
-			}
+func redact(text string, secrets []string) string {
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
 		}
-		return s
 	}
-	text := strings.TrimSpace(fmt.Sprintf("%s: HTTP %d %.300s", e.Request, e.Code, hide(cmp.Or(e.Reason, http.StatusText(e.Code)))))
+	return text
+}
+
+func (e *StatusError) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("%s: HTTP %d %.300s", e.Request, e.Code, redact(cmp.Or(e.Reason, http.StatusText(e.Code)), e.secrets)))
 	if e.Message != "" {
-		text += fmt.Sprintf(": %.300q", hide(e.Message))
+		text += fmt.Sprintf(": %.300q", redact(e.Message, e.secrets))
 	}
 	switch {
 	case e.Hint != "":

@@ -2,6 +2,7 @@ package driverkit
 
 import (
 	"errors"
+	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -80,4 +81,21 @@ func ParseURL(s string) (*url.URL, error) {
 		return nil, errors.New("want a host, or an http or https URL with no user and no query")
 	}
 	return u, nil
+}
+
+// ParseIP reads an address as a guest reports it, and drops any prefix length, zone or IPv4-in-IPv6 form.
+// For a placeholder such as 0.0.0.0, as for text that is no address, it returns the zero Addr.
+func ParseIP(s string) netip.Addr {
+	s, _, _ = strings.Cut(strings.TrimSpace(s), "/")
+	ip, _ := netip.ParseAddr(s)
+	if ip = ip.Unmap().WithZone(""); ip.IsUnspecified() {
+		return netip.Addr{}
+	}
+	return ip
+}
+
+// ParseMAC returns a MAC address in lower case with colons, or "" for text that is none.
+func ParseMAC(s string) string {
+	mac, _ := net.ParseMAC(strings.TrimSpace(s))
+	return mac.String()
 }

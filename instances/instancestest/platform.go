@@ -23,14 +23,20 @@ type Platform interface {
 	Faults() *Faults
 }
 
-// A LoginPlatform is a [Platform] whose drivers log in. The suite then tests their sessions too.
-type LoginPlatform interface {
+// A TokenPlatform is a [Platform] whose drivers present credentials. The suite then tests rotation and rejection too.
+type TokenPlatform interface {
 	Platform
+
+	// SetPasswords sets the password or key that the platform accepts, and the one that its
+	// drivers' credentials callbacks return. It ends no session.
+	SetPasswords(accepted, presented string)
+}
+
+// A LoginPlatform is a [TokenPlatform] whose drivers log in. The suite then also counts their logins and sessions.
+type LoginPlatform interface {
+	TokenPlatform
 
 	// Logins returns how many times a password has been presented, rightly or not, and how many
 	// sessions are open. A platform that has no logout reports none as open.
 	Logins() (attempts, open int)
-	// SetPasswords sets the password or key that the platform accepts, and the one that its
-	// drivers' credentials callbacks return. It ends no session.
-	SetPasswords(accepted, presented string)
 }

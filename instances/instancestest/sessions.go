@@ -9,23 +9,31 @@ import (
 	"github.com/providerkit/providerkit/instances"
 )
 
-func loginPlatform(t *testing.T, p Platform) LoginPlatform {
-	lp, ok := p.(LoginPlatform)
+func tokenPlatform(t *testing.T, p Platform) TokenPlatform {
+	tp, ok := p.(TokenPlatform)
 	if !ok {
-		t.Skip("the platform is not a LoginPlatform")
+		t.Skip("the platform has no SetPasswords")
 	}
-	lp.SetPasswords("first-password", "first-password")
-	return lp
+	tp.SetPasswords("first-password", "first-password")
+	return tp
+}
+
+// logins counts none where each request bears the credentials.
+func logins(p Platform) (attempts, open int) {
+	if lp, ok := p.(LoginPlatform); ok {
+		return lp.Logins()
+	}
+	return 0, 0
 }
 
 func testSessions(t *testing.T, platform Platform) {
-	p := loginPlatform(t, platform)
+	p := tokenPlatform(t, platform)
 	n, _ := addVM(t, p)
 
 	// One lookup shows what a login is here: some platforms take two, for two APIs.
-	start, _ := p.Logins()
+	start, _ := logins(p)
 	newRig(t, p).mustFind(n)
-	mark, openBefore := p.Logins()
+	mark, openBefore := logins(p)
 	perLogin := mark - start
 
 	r := newRig(t, p)
@@ -39,14 +47,14 @@ func testSessions(t *testing.T, platform Platform) {
 	}
 	wg.Wait()
 	r.mustFind(n)
-	if now, _ := p.Logins(); now-mark != perLogin {
+	if now, _ := logins(p); now-mark != perLogin {
 		t.Errorf("nine calls made %d logins, and one call %d", now-mark, perLogin)
 	}
 
 	p.SetPasswords("second-password", "second-password")
 	r.mustFind(n)
 	must(t, r.inv.Close(t.Context()))
-	if _, open := p.Logins(); open != openBefore {
+	if _, open := logins(p); open != openBefore {
 		t.Errorf("rotation and Close left %d sessions open", open-openBefore)
 	}
 
@@ -60,11 +68,11 @@ func testSessions(t *testing.T, platform Platform) {
 }
 
 func testRejectedPassword(t *testing.T, platform Platform) {
-	p := loginPlatform(t, platform)
+	p := tokenPlatform(t, platform)
 	n, _ := addVM(t, p)
 	p.SetPasswords("first-password", "wrong-password")
 	defer p.SetPasswords("first-password", "first-password")
-	before, _ := p.Logins()
+	before, _ := logins(p)
 
 	r := newRig(t, p)
 	for range 5 {
@@ -73,7 +81,8 @@ func testRejectedPassword(t *testing.T, platform Platform) {
 			t.Fatalf("got %v; want ErrUnauthorized, without the password", err)
 		}
 	}
-	if after, _ := p.Logins(); after-before != 1 {
+	_, counted := p.(LoginPlatform)
+	if after, _ := logins(p); counted && after-before != 1 {
 		t.Errorf("the wrong password was tried %d times; that locks accounts", after-before)
 	}
 	p.SetPasswords("first-password", "first-password")

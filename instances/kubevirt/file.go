@@ -1,8 +1,6 @@
 package kubevirt
 
 import (
-	"bytes"
-	"encoding/base64"
 	"fmt"
 	"strings"
 
@@ -41,9 +39,7 @@ func readKubeVirtFile(path string) (file kubeVirtFile, _ error) {
 	return file, nil
 }
 
-// isInline tells a kubeconfig's text from its path, which an error would quote. Text that is still in
-// base64, as copied from a Secret, is no path either.
+// isInline tells a kubeconfig's text from its path.
 func isInline(value string) bool {
-	decoded, _ := base64.StdEncoding.DecodeString(value) // as much as does decode
-	return strings.Contains(value, "\n") || strings.HasPrefix(value, "{") || bytes.Contains(decoded, []byte("clusters"))
+	return strings.Contains(value, "\n") || strings.HasPrefix(value, "{")
 }

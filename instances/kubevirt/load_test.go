@@ -122,7 +122,7 @@ func TestKubeVirtFileThatTurnsInstancesOff(t *testing.T) {
 func TestKubeconfigPastedInBase64IsNotQuoted(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(kubeconfig))
 	_, err := load(plain, write(t, "kubeconfig: "+encoded))
-	if wantError(t, err, "not a valid kubeconfig"); err != nil && strings.Contains(err.Error(), encoded[len(encoded)-40:]) {
+	if wantError(t, err, "looks like a file's text"); err != nil && strings.Contains(err.Error(), encoded[len(encoded)-40:]) {
 		t.Errorf("the error holds the token: %v", err)
 	}
 }

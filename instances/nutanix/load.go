@@ -80,7 +80,10 @@ func parseConfig(data []byte, opts LoadOptions) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("prismCentral.%w", err)
 	}
-	if c.Credentials, err = opts.credentials(pc.CredentialRef); err != nil {
+	if pc.CredentialRef == nil {
+		return Config{}, errors.New("prismCentral.credentialRef: it is required, and names the Secret with the credentials")
+	}
+	if c.Credentials, err = reader(opts, "Secret", pc.CredentialRef, "credentials", parseCredentials); err != nil {
 		return Config{}, fmt.Errorf("prismCentral.credentialRef: %w", err)
 	}
 	// With insecure set the bundle is never used, so it cannot be wrong.
@@ -112,43 +115,34 @@ func (f *configFile) categories() (*TopologyCategories, error) {
 	return &TopologyCategories{Region: strings.TrimSpace(keys.RegionCategory), Zone: strings.TrimSpace(keys.ZoneCategory)}, nil
 }
 
-// locate returns the namespace and name of a Secret or ConfigMap.
-func (o LoadOptions) locate(ref *objectRef) (namespace, name string, err error) {
-	namespace = driverkit.ParseEnviron(o.Environ)["POD_NAMESPACE"]
-	namespace, name = cmp.Or(strings.TrimSpace(ref.Namespace), strings.TrimSpace(namespace)), strings.TrimSpace(ref.Name)
+// reader returns a function that reads and parses one key of a Secret or ConfigMap.
+func reader[T any](o LoadOptions, kind string, ref *objectRef, key string, parse func([]byte) (T, error)) (func(context.Context) (T, error), error) {
+	namespace := cmp.Or(strings.TrimSpace(ref.Namespace), strings.TrimSpace(driverkit.ParseEnviron(o.Environ)["POD_NAMESPACE"]))
+	name, read := strings.TrimSpace(ref.Name), instances.Secrets.Secret
 	switch {
 	case name == "":
-		err = errors.New("name is required")
+		return nil, errors.New("name is required")
 	case namespace == "":
-		err = errors.New("namespace is required when POD_NAMESPACE is not set")
+		return nil, errors.New("namespace is required when POD_NAMESPACE is not set")
+	case kind == "ConfigMap":
+		read = instances.Secrets.ConfigMap
 	}
-	return namespace, name, err
+	return func(ctx context.Context) (value T, err error) {
+		var data map[string][]byte
+		if err = errNoSecrets; o.Secrets != nil {
+			data, err = read(o.Secrets, ctx, namespace, name)
+		}
+		if err == nil {
+			value, err = parse(data[key])
+		}
+		if err != nil {
+			err = fmt.Errorf("key %q of %s %s/%s: %w", key, kind, namespace, name, err)
+		}
+		return value, err
+	}, nil
 }
 
 var errNoSecrets = errors.New("there is no way to read it: LoadOptions.Secrets is nil")
-
-func (o LoadOptions) credentials(ref *objectRef) (func(context.Context) (Credentials, error), error) {
-	if ref == nil {
-		return nil, errors.New("it is required, and names the Secret with the credentials")
-	}
-	namespace, name, err := o.locate(ref)
-	if err != nil {
-		return nil, err
-	}
-	return func(ctx context.Context) (c Credentials, err error) {
-		var data map[string][]byte
-		if err = errNoSecrets; o.Secrets != nil {
-			data, err = o.Secrets.Secret(ctx, namespace, name)
-		}
-		if err == nil {
-			c, err = parseCredentials(data["credentials"])
-		}
-		if err != nil {
-			return Credentials{}, fmt.Errorf(`key "credentials" of Secret %s/%s: %w`, namespace, name, err)
-		}
-		return c, nil
-	}, nil
-}
 
 func parseCredentials(data []byte) (Credentials, error) {
 	text, err := driverkit.ReadText(bytes.NewReader(data))
@@ -191,25 +185,8 @@ func (o LoadOptions) trustBundle(ref *objectRef) (func(context.Context) ([]byte,
 		}
 		return func(context.Context) ([]byte, error) { return []byte(ref.Data), nil }, nil
 	case "configmap", "":
-		return o.configMapBundle(ref)
+		// Nutanix's Helm chart names the ConfigMap even when it has no bundle to put there.
+		return reader(o, "ConfigMap", ref, "ca.crt", func(pem []byte) ([]byte, error) { return pem, nil })
 	}
 	return nil, fmt.Errorf("kind %q is neither String nor ConfigMap", ref.Kind)
-}
-
-func (o LoadOptions) configMapBundle(ref *objectRef) (func(context.Context) ([]byte, error), error) {
-	namespace, name, err := o.locate(ref)
-	if err != nil {
-		return nil, err
-	}
-	return func(ctx context.Context) (_ []byte, err error) {
-		var data map[string][]byte
-		if err = errNoSecrets; o.Secrets != nil {
-			data, err = o.Secrets.ConfigMap(ctx, namespace, name)
-		}
-		if err != nil {
-			return nil, fmt.Errorf(`key "ca.crt" of ConfigMap %s/%s: %w`, namespace, name, err)
-		}
-		// Nutanix's Helm chart names the ConfigMap even when it has no bundle to put there.
-		return data["ca.crt"], nil
-	}, nil
 }

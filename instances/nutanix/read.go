@@ -2,6 +2,7 @@ package nutanix
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -25,20 +26,29 @@ const unbounded = math.MaxInt
 
 var errTooMany = errors.New("too many to list")
 
-// call sends r and decodes the reply.
-func call[T any](ctx context.Context, c *client, r request, decode func([]byte) (T, error)) (value T, err error) {
+// call sends r, decodes the reply as a W, and returns what check makes of that.
+func call[W, T any](ctx context.Context, c *client, r request, check func(W) (T, error)) (value T, err error) {
 	body, err := c.do(ctx, r)
 	if err != nil {
 		return value, err
 	}
-	if value, err = decode(body); err != nil {
+	var wire W
+	if err = json.Unmarshal(body, &wire); err == nil {
+		value, err = check(wire)
+	}
+	if err != nil {
 		return value, fmt.Errorf("%s %s: the reply is not Prism's: %w", r.method, r.path, err)
 	}
 	return value, nil
 }
 
-func getVM(ctx context.Context, c *client, path, id string, decode func([]byte) (vm, error)) ([]vm, error) {
-	v, err := call(ctx, c, get(path+"/"+url.PathEscape(id)), decode)
+func getVM[W interface{ vm() vm }](ctx context.Context, c *client, path, id string) ([]vm, error) {
+	v, err := call(ctx, c, get(path+"/"+url.PathEscape(id)), func(w W) (v vm, err error) {
+		if v = w.vm(); v.extID == "" {
+			err = errors.New("it has no data.extId or metadata.uuid")
+		}
+		return v, err
+	})
 	switch {
 	case noSuchVM(err, id):
 		return nil, nil

@@ -3,7 +3,6 @@ package nutanix
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,14 +55,11 @@ func (d *Driver) products(ctx context.Context) []version.Product {
 
 func (d *Driver) centralVersion(ctx context.Context) string {
 	text, _ := readFrom(ctx, d, prismAPI, func(root string) (string, error) {
-		p, err := call(ctx, d.client, get(root+"/config/domain-managers"), decodeV4Page[v4Cluster])
+		p, err := call(ctx, d.client, get(root+"/config/domain-managers"), v4Listing[v4Cluster].page)
 		return firstVersion(convert(p.items, func(w v4Cluster) string { return w.Config.BuildInfo.Version })...), err
 	}, func() (string, error) {
-		return call(ctx, d.client, get(v3Root+"/prism_central"), func(body []byte) (string, error) {
-			var reply struct{ Resources struct{ Version string } }
-			err := json.Unmarshal(body, &reply)
-			return reply.Resources.Version, err
-		})
+		type central struct{ Resources struct{ Version string } }
+		return call(ctx, d.client, get(v3Root+"/prism_central"), func(w central) (string, error) { return w.Resources.Version, nil })
 	})
 	return text
 }

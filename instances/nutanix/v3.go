@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -89,7 +89,7 @@ func (w v3VM) vm() vm {
 }
 
 func (n v3NIC) nic() netconfig.NIC {
-	nic := netconfig.NIC{Name: n.UUID, MAC: cleanMAC(n.MAC), Network: n.Subnet.UUID}
+	nic := netconfig.NIC{Name: n.UUID, MAC: driverkit.ParseMAC(n.MAC), Network: n.Subnet.UUID}
 	secondary := false
 	for _, e := range n.Endpoints {
 		if e.Type == "ASSIGNED" {
@@ -126,29 +126,14 @@ func (w v3Entity) cluster() cluster {
 	}
 }
 
-func decodeV3VM(body []byte) (vm, error) {
-	var w v3VM
-	if err := json.Unmarshal(body, &w); err != nil {
-		return vm{}, err
+type v3Listing[T any] struct {
+	Entities []T
+	Metadata struct {
+		Total *int `json:"total_matches"`
 	}
-	if w.Metadata.UUID == "" {
-		return vm{}, errors.New("it has no metadata.uuid")
-	}
-	return w.vm(), nil
 }
 
-func decodeV3Page[T any](body []byte) (page[T], error) {
-	var reply struct {
-		Entities []T
-		Metadata struct {
-			Total *int `json:"total_matches"`
-		}
-	}
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return page[T]{}, err
-	}
-	return newPage(reply.Entities, reply.Metadata.Total)
-}
+func (w v3Listing[T]) page() (page[T], error) { return newPage(w.Entities, w.Metadata.Total) }
 
 func v3Page[T any](ctx context.Context, c *client, kind, filter string, offset, length int) (page[T], error) {
 	body, err := json.Marshal(struct {
@@ -160,7 +145,7 @@ func v3Page[T any](ctx context.Context, c *client, kind, filter string, offset, 
 	if err != nil {
 		return page[T]{}, err
 	}
-	return call(ctx, c, request{http.MethodPost, v3Root + "/" + kind + "s/list", body}, decodeV3Page[T])
+	return call(ctx, c, request{http.MethodPost, v3Root + "/" + kind + "s/list", body}, v3Listing[T].page)
 }
 
 // v3List allows for a total that counts entities which v3 does not list, such as those whose creation
@@ -191,7 +176,7 @@ func fiqlName(name string) string { return "vm_name==" + fiqlSpecial.ReplaceAllS
 type v3VMs struct{ client *client }
 
 func (a v3VMs) get(ctx context.Context, id string) ([]vm, error) {
-	return getVM(ctx, a.client, v3Root+"/vms", id, decodeV3VM)
+	return getVM[v3VM](ctx, a.client, v3Root+"/vms", id)
 }
 
 func (a v3VMs) named(ctx context.Context, name string) ([]vm, error) {

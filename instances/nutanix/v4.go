@@ -3,13 +3,12 @@ package nutanix
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -62,7 +61,7 @@ func (w v4VM) vm() vm {
 func (w v4NIC) nic() netconfig.NIC {
 	nic := netconfig.NIC{
 		Name:    w.ExtID,
-		MAC:     cleanMAC(cmp.Or(w.NICBackingInfo.MACAddress, w.BackingInfo.MACAddress)),
+		MAC:     driverkit.ParseMAC(cmp.Or(w.NICBackingInfo.MACAddress, w.BackingInfo.MACAddress)),
 		Network: cmp.Or(w.NICNetworkInfo.Subnet.ExtID, w.NetworkInfo.Subnet.ExtID),
 	}
 	for _, n := range []v4Network{w.NICNetworkInfo, w.NetworkInfo} {
@@ -104,26 +103,17 @@ func (w v4Cluster) cluster() cluster {
 	return c
 }
 
-func decodeV4VM(body []byte) (vm, error) {
-	var reply struct{ Data v4VM }
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return vm{}, err
-	}
-	if reply.Data.ExtID == "" {
-		return vm{}, errors.New("it has no data.extId")
-	}
-	return reply.Data.vm(), nil
+type v4Envelope struct{ Data v4VM }
+
+func (w v4Envelope) vm() vm { return w.Data.vm() }
+
+type v4Listing[T any] struct {
+	Data     []T // left out when there is none
+	Metadata struct{ TotalAvailableResults *int }
 }
 
-func decodeV4Page[T any](body []byte) (page[T], error) {
-	var reply struct {
-		Data     []T // left out when there is none
-		Metadata struct{ TotalAvailableResults *int }
-	}
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return page[T]{}, err
-	}
-	return newPage(reply.Data, reply.Metadata.TotalAvailableResults)
+func (w v4Listing[T]) page() (page[T], error) {
+	return newPage(w.Data, w.Metadata.TotalAvailableResults)
 }
 
 const v4PageSize = 100
@@ -133,7 +123,7 @@ func v4Page[T any](ctx context.Context, c *client, path, filter string, number, 
 	if filter != "" {
 		path += "&$filter=" + strings.ReplaceAll(url.QueryEscape(filter), "+", "%20")
 	}
-	return call(ctx, c, get(path), decodeV4Page[T])
+	return call(ctx, c, get(path), v4Listing[T].page)
 }
 
 func v4List[T any](ctx context.Context, c *client, path, filter string, most int, id func(T) string) ([]T, error) {
@@ -158,7 +148,7 @@ type v4VMs struct {
 }
 
 func (a v4VMs) get(ctx context.Context, id string) ([]vm, error) {
-	return getVM(ctx, a.client, a.path, id, decodeV4VM)
+	return getVM[v4Envelope](ctx, a.client, a.path, id)
 }
 
 func (a v4VMs) named(ctx context.Context, name string) ([]vm, error) {

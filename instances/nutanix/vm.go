@@ -6,12 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
@@ -70,12 +69,9 @@ func NICs(vmJSON []byte) ([]netconfig.NIC, error) {
 
 // addAddress skips text that is no address, and keeps the better origin of one that is given twice.
 func addAddress(nic *netconfig.NIC, text string, origin netconfig.Origin, secondary bool) {
-	ip, err := netip.ParseAddr(strings.TrimSpace(text))
-	if err != nil {
-		return
-	}
-	a := netconfig.Address{IP: ip.Unmap().WithZone(""), Origin: origin, Secondary: secondary}
+	a := netconfig.Address{IP: driverkit.ParseIP(text), Origin: origin, Secondary: secondary}
 	switch i := slices.IndexFunc(nic.Addresses, func(b netconfig.Address) bool { return b.IP == a.IP }); {
+	case !a.IP.IsValid():
 	case i < 0:
 		nic.Addresses = append(nic.Addresses, a)
 	case origin == netconfig.Assigned && nic.Addresses[i].Origin != netconfig.Assigned:
@@ -101,14 +97,6 @@ func (v vm) fillFrom(other []netconfig.NIC) {
 			}
 		}
 	}
-}
-
-func cleanMAC(text string) string {
-	mac, err := net.ParseMAC(text)
-	if err != nil {
-		return ""
-	}
-	return mac.String()
 }
 
 func (v vm) attribute(key string) string {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/IBM-Cloud/power-go-client/power/models"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/providerkit/providerkit/instances/driverkit"
 )
 
 const (
@@ -73,7 +75,7 @@ func byMAC(leases []*models.DHCPServerLeases) map[string]netip.Addr {
 		if l == nil {
 			continue
 		}
-		if ip := parseIP(text(l.InstanceIP)); ip.IsValid() {
+		if ip := driverkit.ParseIP(text(l.InstanceIP)); ip.IsValid() {
 			index[normalMAC(text(l.InstanceMacAddress))] = ip
 		}
 	}

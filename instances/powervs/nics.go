@@ -2,7 +2,6 @@ package powervs
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/IBM-Cloud/power-go-client/power/models"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -53,10 +53,10 @@ func attachments(entries, deprecated []*models.PVMInstanceNetwork) []attachment 
 			nic := netconfig.NIC{Name: e.NetworkInterfaceID, MAC: mac, Network: cmp.Or(on.name, on.id)}
 			all = append(all, attachment{NIC: nic, network: on, fixed: strings.EqualFold(e.Type, "fixed")})
 		}
-		if ip := cmp.Or(parseIP(e.IPAddress), parseIP(e.IP)); ip.IsValid() {
+		if ip := cmp.Or(driverkit.ParseIP(e.IPAddress), driverkit.ParseIP(e.IP)); ip.IsValid() {
 			all[i].Addresses = append(all[i].Addresses, netconfig.Address{IP: ip, Origin: netconfig.Assigned})
 		}
-		if ip := parseIP(e.ExternalIP); ip.IsValid() {
+		if ip := driverkit.ParseIP(e.ExternalIP); ip.IsValid() {
 			all[i].Addresses = append(all[i].Addresses, netconfig.Address{IP: ip, Origin: netconfig.Assigned, Public: true})
 		}
 	}
@@ -105,19 +105,7 @@ func policyFor(policy netconfig.Policy, n instances.Node, in instances.Instance)
 	return policy
 }
 
-// parseIP returns the zero Addr for a placeholder, as for anything else that is no address.
-func parseIP(s string) netip.Addr {
-	ip, err := netip.ParseAddr(strings.TrimSpace(s))
-	if err != nil || ip.IsUnspecified() {
-		return netip.Addr{}
-	}
-	return ip.Unmap()
-}
-
+// normalMAC keeps text that is no MAC, which can still tie a NIC to its lease.
 func normalMAC(s string) string {
-	s = strings.TrimSpace(s)
-	if mac, err := net.ParseMAC(s); err == nil {
-		return mac.String()
-	}
-	return strings.ToLower(s)
+	return cmp.Or(driverkit.ParseMAC(s), strings.ToLower(strings.TrimSpace(s)))
 }

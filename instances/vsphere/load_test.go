@@ -113,7 +113,7 @@ func TestWrongFileNamesFileKeyAndCauseButNoPassword(t *testing.T) {
 		yml + "  password: !hunter2":     "global.password: line 4: want text",
 		yml + "  password: *hunter2":     "put it in quotes",
 		yml + "  password: \"hunter2":    "line 4",
-		yml + "  password: @hunter2":     "quote a value that begins with @",
+		yml + "  password: @hunter2":     "put it in quotes",
 		yml + "  user: hunter2":          `key "user" already defined`,
 		yml + "  insecureFlag: maybe":    `global.insecureFlag: "maybe" is neither`,
 		"vcenter:\n  a: hunter2":         "vcenter.a: line 2: want keys and values",

@@ -108,11 +108,11 @@ func TestLoginErrorsHoldNoSecret(t *testing.T) {
 	s := newServer(t, vspheretest.Options{})
 	manager := s.SessionManagerCredentials().SessionManagerURL
 	for want, creds := range map[string]vsphere.Credentials{
-		"rejected the credentials: 403": {SessionManagerURL: manager + "?key=hunter2", SessionManagerToken: "hunter2"},
-		"unsupported protocol":          {SessionManagerURL: "hunter2", SessionManagerToken: "t"},
-		"URL is malformed":              {SessionManagerURL: "https://hunter2 /", SessionManagerToken: "t"},
-		"must be its PEM key":           {Username: solutionUser().Username, Password: "hunter2"},
-		"need a user name":              {Password: "hunter2"},
+		"rejected the credentials: GET [redacted]: HTTP 403": {SessionManagerURL: manager + "?key=hunter2", SessionManagerToken: "hunter2"},
+		"unsupported protocol":                               {SessionManagerURL: "hunter2", SessionManagerToken: "t"},
+		"URL is malformed":                                   {SessionManagerURL: "https://hunter2 /", SessionManagerToken: "t"},
+		"must be its PEM key":                                {Username: solutionUser().Username, Password: "hunter2"},
+		"need a user name":                                   {Password: "hunter2"},
 	} {
 		cfg := s.Config()
 		cfg.Credentials = fixed(creds)

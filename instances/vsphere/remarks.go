@@ -3,6 +3,7 @@ package vsphere
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/driverkit"
@@ -27,7 +28,7 @@ type (
 func schema(vcenter string, spell func(string) string) driverkit.Keys {
 	of := func(more string, keys ...string) driverkit.Keys {
 		s := driverkit.Keys{}
-		for _, key := range slices.AppendSeq(keys, maps.Keys(driverkit.KeysOf(more))) {
+		for _, key := range append(keys, strings.Fields(more)...) {
 			s[spell(key)] = nil
 		}
 		return s

@@ -58,6 +58,9 @@ func (s *Server) proxyCA() []byte {
 func (s *Server) rejectRevoked(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
+		if s.accepted != "" && r.Header.Get("Authorization") == "Bearer "+s.accepted {
+			r.Header.Set("Authorization", "Bearer "+s.token)
+		}
 		revoked := s.revoked[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
 		s.mu.Unlock()
 		if revoked {

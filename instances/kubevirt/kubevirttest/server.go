@@ -49,12 +49,13 @@ type Server struct {
 	upstream http.RoundTripper
 	faults   instancestest.Faults
 
-	mu        sync.Mutex
-	token     string
-	revoked   map[string]bool
-	hostnames map[string]string // of guests, by VM
-	hosts     map[string]Host
-	undo      []func() error
+	mu                  sync.Mutex
+	token               string
+	accepted, presented string // see SetPasswords
+	revoked             map[string]bool
+	hostnames           map[string]string // of guests, by VM
+	hosts               map[string]Host
+	undo                []func() error
 }
 
 // NewServer starts a Server on loopback. Close it, or its processes outlive the test.
@@ -159,9 +160,19 @@ func (s *Server) Config() kubevirt.Config {
 		Namespace: s.namespace,
 		REST:      &rest.Config{Host: s.proxy.URL, TLSClientConfig: rest.TLSClientConfig{CAData: s.proxyCA()}},
 		Credentials: func(context.Context) (kubevirt.Credentials, error) {
-			return kubevirt.Credentials{Token: s.currentToken()}, nil
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return kubevirt.Credentials{Token: cmp.Or(s.presented, s.token)}, nil
 		},
 	}
+}
+
+// SetPasswords implements [instancestest.TokenPlatform]. The Server takes accepted for the account's token,
+// as Rancher's proxy does with its own, and [Server.Config] gives presented until the next [Server.RotateToken].
+func (s *Server) SetPasswords(accepted, presented string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.accepted, s.presented = accepted, presented
 }
 
 // NewDriver returns a new driver with [Server.Config].

@@ -165,7 +165,7 @@ func (s *Server) issueToken(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.revoked[s.token], s.token = true, issued.Status.Token
+	s.revoked[s.token], s.token, s.presented = true, issued.Status.Token, ""
 	return nil
 }
 

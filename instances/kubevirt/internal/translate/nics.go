@@ -3,13 +3,12 @@ package translate
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 
 	virtv1 "kubevirt.io/api/core/v1"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 	"github.com/providerkit/providerkit/providerid"
 )
@@ -28,7 +27,7 @@ func NICs(vmi *virtv1.VirtualMachineInstance) []netconfig.NIC {
 		nic := netconfig.NIC{Name: network.Name, Network: networkName(vmi.Namespace, network)}
 		for _, device := range vmi.Spec.Domain.Devices.Interfaces {
 			if device.Name == network.Name {
-				nic.MAC = mac(device.MacAddress)
+				nic.MAC = driverkit.ParseMAC(device.MacAddress)
 			}
 		}
 		at := slices.IndexFunc(reported, func(i virtv1.VirtualMachineInstanceNetworkInterface) bool {
@@ -37,18 +36,18 @@ func NICs(vmi *virtv1.VirtualMachineInstance) []netconfig.NIC {
 		if at < 0 && nic.MAC != "" {
 			// The guest's report can lack the name.
 			at = slices.IndexFunc(reported, func(i virtv1.VirtualMachineInstanceNetworkInterface) bool {
-				return i.Name == "" && mac(i.MAC) == nic.MAC
+				return i.Name == "" && driverkit.ParseMAC(i.MAC) == nic.MAC
 			})
 		}
 		if at >= 0 {
-			nic.MAC, nic.Addresses = cmp.Or(mac(reported[at].MAC), nic.MAC), addresses(reported[at])
+			nic.MAC, nic.Addresses = cmp.Or(driverkit.ParseMAC(reported[at].MAC), nic.MAC), addresses(reported[at])
 			reported = slices.Delete(reported, at, at+1)
 		}
 		nics = append(nics, nic)
 	}
 	for _, i := range reported {
 		nics = append(nics, netconfig.NIC{
-			Name: cmp.Or(i.Name, i.InterfaceName), MAC: mac(i.MAC), Addresses: addresses(i),
+			Name: cmp.Or(i.Name, i.InterfaceName), MAC: driverkit.ParseMAC(i.MAC), Addresses: addresses(i),
 			Ignored: "it is on a device that the guest made",
 		})
 	}
@@ -65,21 +64,13 @@ func networkName(namespace string, n virtv1.Network) string {
 	return namespace + "/" + n.Multus.NetworkName
 }
 
-func mac(s string) string {
-	hw, _ := net.ParseMAC(s)
-	return hw.String()
-}
-
 // addresses skips what is not an address. The guest lists a family's primary address first.
 func addresses(i virtv1.VirtualMachineInstanceNetworkInterface) []netconfig.Address {
 	var list []netconfig.Address
 	hasPrimary := map[netconfig.Family]bool{}
 	for _, text := range append(slices.Clip(i.IPs), i.IP) {
-		// Old releases of KubeVirt append the prefix length.
-		text, _, _ = strings.Cut(strings.TrimSpace(text), "/")
-		ip, err := netip.ParseAddr(text)
-		ip = ip.Unmap().WithZone("")
-		if err != nil || slices.ContainsFunc(list, func(a netconfig.Address) bool { return a.IP == ip }) {
+		ip := driverkit.ParseIP(text)
+		if !ip.IsValid() || slices.ContainsFunc(list, func(a netconfig.Address) bool { return a.IP == ip }) {
 			continue
 		}
 		family := netconfig.FamilyOf(ip)

@@ -40,7 +40,7 @@ func staticAddresses(extraConfig []types.BaseOptionValue) []netip.Addr {
 			if address.Kind == yaml.MappingNode && len(address.Content) > 0 {
 				address = address.Content[0] // an address with options
 			}
-			if ip, ok := parseIP(address.Value); ok {
+			if ip := driverkit.ParseIP(address.Value); ip.IsValid() {
 				static = append(static, ip)
 			}
 		}

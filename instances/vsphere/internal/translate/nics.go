@@ -8,6 +8,7 @@ import (
 
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/netconfig"
 )
 
@@ -35,8 +36,8 @@ func NICs(net []types.GuestNicInfo, extraConfig []types.BaseOptionValue) []netco
 func addresses(info types.GuestNicInfo) []netconfig.Address {
 	var list []netconfig.Address
 	add := func(text string) *netconfig.Address {
-		ip, ok := parseIP(text)
-		if !ok {
+		ip := driverkit.ParseIP(text)
+		if !ip.IsValid() {
 			return nil
 		}
 		if i := slices.IndexFunc(list, func(a netconfig.Address) bool { return a.IP == ip }); i >= 0 {
@@ -65,12 +66,6 @@ func addresses(info types.GuestNicInfo) []netconfig.Address {
 		}
 	}
 	return list
-}
-
-func parseIP(text string) (netip.Addr, bool) {
-	text, _, _ = strings.Cut(strings.TrimSpace(text), "/")
-	ip, err := netip.ParseAddr(text)
-	return ip.Unmap().WithZone(""), err == nil
 }
 
 // rank puts static addresses first, in their configured order, and makes all but the first of each
