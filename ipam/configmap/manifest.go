@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/ipam"
 )
@@ -16,9 +17,22 @@ import (
 // leasesAnnotation names a manifest's head once it has one, so that a lost head is not a new pool.
 const leasesAnnotation = "ipam.providerkit/leases"
 
-// stopLine takes the place of the leases in a manifest that was in format 1. Programs that know
-// only that format cannot read it, and it stays when the old file is applied again.
-const stopLine = "- - leases-have-moved-so-upgrade-this-program"
+// stopLine stands where format 1 has the leases. Programs that know only that format cannot read
+// it, and it stays when a rollback applies a file that says v1. Without it they would see an empty pool.
+const stopLine = "- - leases-are-kept-apart-and-need-a-program-that-reads-v2"
+
+// checkManifest refuses an object that a write would damage.
+func checkManifest(m *corev1.ConfigMap) error {
+	switch {
+	case m == nil:
+		return nil
+	case formatOf(m) != format1 && formatOf(m) != format2:
+		return fmt.Errorf("%w: key %q is %q, and this program reads only %q and %q", ipam.ErrInvalid, keyFormat, formatOf(m), format1, format2)
+	case m.Labels[leasesLabel] != "" && m.Labels[flushLabel] != "":
+		return fmt.Errorf("%w: ConfigMap %s is not a pool, but holds the leases of pool %s", ipam.ErrInvalid, m.Name, m.Labels[leasesLabel])
+	}
+	return nil
+}
 
 // inlineData returns the keys of a manifest that hold records, if any does.
 func inlineData(manifest *corev1.ConfigMap) (data map[string]string, found bool) {
@@ -85,7 +99,7 @@ func (s *Store) migrate(ctx context.Context, v *view) error {
 
 // freeze shuts out the programs that write format 1.
 func (s *Store) freeze(ctx context.Context, v *view) error {
-	if formatOf(v.manifest) == format2 || strings.Contains(v.manifest.Data[keyHeld], stopLine) {
+	if formatOf(v.manifest) == format2 || stopsFormat1(v.manifest) {
 		return nil
 	}
 	// They must go on working if this program lacks the right to finish.
@@ -96,8 +110,7 @@ func (s *Store) freeze(ctx context.Context, v *view) error {
 		}
 	}
 	cm := v.manifest.DeepCopy()
-	// The key is made even if empty, so that seal knows that the manifest was in format 1.
-	cm.Data[keyFormat], cm.Data[keyHeld] = format2, v.manifest.Data[keyHeld]
+	cm.Data[keyFormat] = format2
 	return s.put(ctx, cm, &v.manifest)
 }
 
@@ -124,13 +137,15 @@ func (s *Store) importRecords(ctx context.Context, v *view) error {
 	return nil
 }
 
-// seal clears the records from the manifest, and has it name the head.
+// seal puts the stop line in place of the manifest's records, and has it name the head.
 func (s *Store) seal(ctx context.Context, v *view) error {
-	if _, found := inlineData(v.manifest); !found && s.sealed(v.manifest) && !frozen(v.manifest) {
+	_, found := inlineData(v.manifest)
+	if !found && s.sealed(v.manifest) && stopsFormat1(v.manifest) {
 		return nil
 	}
 	cm := v.manifest.DeepCopy()
-	if _, was1 := cm.Data[keyHeld]; was1 {
+	// An immutable manifest takes only the annotation.
+	if found || !stopsFormat1(cm) {
 		cm.Data[keyHeld] = stopLine + "\n"
 	}
 	delete(cm.Data, keyFreed)
@@ -139,9 +154,9 @@ func (s *Store) seal(ctx context.Context, v *view) error {
 	return s.put(ctx, cm, &v.manifest)
 }
 
-func frozen(manifest *corev1.ConfigMap) bool {
-	held, was1 := manifest.Data[keyHeld]
-	return was1 && !strings.Contains(held, stopLine)
+// stopsFormat1 reports whether no program can write leases to the manifest, whatever format it says.
+func stopsFormat1(manifest *corev1.ConfigMap) bool {
+	return strings.Contains(manifest.Data[keyHeld], stopLine) || ptr.Deref(manifest.Immutable, false)
 }
 
 func (s *Store) sealed(manifest *corev1.ConfigMap) bool {

@@ -64,8 +64,8 @@ func (s *Store) read(ctx context.Context) (*view, error) {
 	if v.manifest, err = s.get(ctx, s.name); err != nil {
 		return nil, err
 	}
-	if m := v.manifest; m != nil && formatOf(m) != format1 && formatOf(m) != format2 {
-		return nil, fmt.Errorf("%w: key %q is %q, and this program reads only %q and %q", ipam.ErrInvalid, keyFormat, formatOf(m), format1, format2)
+	if err := checkManifest(v.manifest); err != nil {
+		return nil, err
 	}
 	if v.head, err = s.get(ctx, s.headName()); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/providerkit/providerkit/internal/e2e/ipam/crashtest"
 	"github.com/providerkit/providerkit/internal/e2e/ipam/release1"
@@ -109,10 +110,13 @@ func (c configMaps) readingMigratesNothing(t *testing.T) {
 func (c configMaps) firstReleaseIsShutOut(t *testing.T) {
 	p := c.paged(t, "shut")
 	expect(t, c.firstRelease("shut"), "old", ipam.ReasonInvalid)
-	// What kubectl apply sends for the old file.
-	_, err := c.api().Patch(t.Context(), "shut", types.MergePatchType, fmt.Appendf(nil, `{"data": {"format": %q}}`, v1), metav1.PatchOptions{})
-	check(t, err)
-	expect(t, c.firstRelease("shut"), "old", ipam.ReasonInvalid)
+	rollBack := func(name string) {
+		// What kubectl apply and helm rollback send for the old file.
+		_, err := c.api().Patch(t.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"data": {"format": %q}}`, v1), metav1.PatchOptions{})
+		check(t, err)
+		expect(t, c.firstRelease(name), "old", ipam.ReasonInvalid)
+	}
+	rollBack("shut")
 	version := c.get(t, "shut").ResourceVersion
 	reserve(t, p, "a")
 	equal(t, "the manifest is left to whoever applies it", c.get(t, "shut").ResourceVersion, version)
@@ -121,6 +125,24 @@ func (c configMaps) firstReleaseIsShutOut(t *testing.T) {
 	c.update(t, manifest("shut", v1))
 	reserve(t, p, "b")
 	expect(t, c.firstRelease("shut"), "old", ipam.ReasonInvalid)
+
+	c.update(t, manifest("shut", v2))
+	reserve(t, p, "c")
+	rollBack("shut")
+
+	reserve(t, ipam.NewPool(c.create(t, manifest("never-1", v2)), ipam.Options{}), "a")
+	rollBack("never-1")
+}
+
+func (c configMaps) immutable(t *testing.T) {
+	p := c.paged(t, "immutable")
+	for i, format := range []string{v1, v2} {
+		c.remove(t, "immutable")
+		cm := manifest("immutable", format)
+		cm.Immutable = ptr.To(true)
+		c.create(t, cm)
+		equal(t, format, reserve(t, p, format), fmt.Sprintf("10.0.0.%d/22", 202+i))
+	}
 }
 
 func (c configMaps) fullFormat1(t *testing.T) {

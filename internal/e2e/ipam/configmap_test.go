@@ -38,6 +38,7 @@ func TestConfigMap(t *testing.T) {
 	t.Run("MigrationSurvivesACrashOrARivalAtEveryStep", c.migrationSteps)
 	t.Run("ReadingMigratesNothing", c.readingMigratesNothing)
 	t.Run("TheFirstReleaseIsShutOut", c.firstReleaseIsShutOut)
+	t.Run("TheManifestMayBeImmutable", c.immutable)
 	t.Run("AFullFormat1PoolMigrates", c.fullFormat1)
 	t.Run("AMissingRightIsNamedAndMigratesNothing", c.rights)
 	t.Run("NoEditOfTheManifestLosesALease", c.manifestEdits)
@@ -132,4 +133,11 @@ func (c configMaps) foreign(t *testing.T) {
 	if err := store.Apply(t.Context(), subnets("10.0.0.0/24")); ipam.Reason(err) != ipam.ReasonInvalid || len(c.get(t, "foreign").Data) > 0 {
 		t.Errorf("Apply: %v", err)
 	}
+
+	// Another pool's leases look much like a manifest that has yet to be migrated.
+	c.paged(t, "other")
+	for _, cm := range c.leases(t, "other")[:2] {
+		equal(t, cm.Name, ipam.Reason(c.pool(t, cm.Name).Release(t.Context(), ipam.Owner{Name: "a"})), ipam.ReasonInvalid)
+	}
+	equal(t, "held", len(c.holders(t, "other")), 201)
 }

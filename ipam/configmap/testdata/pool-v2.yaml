@@ -10,7 +10,7 @@
         - subnet: 192.0.2.0/24
         - subnet: 2001:db8::/64
     held: |
-      - - leases-have-moved-so-upgrade-this-program
+      - - leases-are-kept-apart-and-need-a-program-that-reads-v2
 - metadata:
     name: workers.leases
     labels: {ipam.providerkit/leases-of: workers, ipam.providerkit/flush: "2", clusterctl.cluster.x-k8s.io/move: ""}
