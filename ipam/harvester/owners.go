@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,9 +70,10 @@ type vmInstance struct {
 
 // Owners is what could own or use an IPPool's addresses, at the time of a [Survey].
 type Owners struct {
-	began time.Time
-	names map[string]bool // by namespace/name
-	vms   map[string]bool // by name: a machine's VM is in another namespace, and can outlive it
+	began    time.Time
+	names    map[string]bool // of Clusters and LoadBalancers, by namespace/name
+	machines map[string]bool // by namespace/name
+	vms      map[string]bool // by name: a machine's VM is in another namespace, and can outlive it
 	// blind is why an owner that was not seen may exist all the same.
 	blind error
 
@@ -82,7 +84,7 @@ type Owners struct {
 // Machines and HarvesterMachines in the management cluster. If a list fails, it returns what
 // it did see beside the error, and then no owner counts as gone.
 func Survey(ctx context.Context, harvester, management dynamic.Interface) (*Owners, error) {
-	w := &Owners{began: time.Now(), names: map[string]bool{}, vms: map[string]bool{}, claimed: map[netip.Addr][]ipam.Use{}, seen: map[netip.Addr][]ipam.Use{}}
+	w := &Owners{began: time.Now(), names: map[string]bool{}, machines: map[string]bool{}, vms: map[string]bool{}, claimed: map[netip.Addr][]ipam.Use{}, seen: map[netip.Addr][]ipam.Use{}}
 	if harvester == nil || management == nil {
 		w.blind = fmt.Errorf("%w: a client is nil", ipam.ErrInvalid)
 		return w, w.blind
@@ -90,7 +92,7 @@ func Survey(ctx context.Context, harvester, management dynamic.Interface) (*Owne
 	infrastructure, infrastructureErr := kubestore.ListIfServed[machine](ctx, management, harvesterMachines, "")
 	for _, m := range infrastructure {
 		name := kubestore.Key(m.ObjectMeta)
-		w.names[name] = true
+		w.machines[name] = true
 		addUse(w.claimed, m.Status.AllocatedIPAddress, ipam.Use{Machine: name, Owner: name})
 	}
 	machines, machinesErr := kubestore.List[machine](ctx, management, capiMachines, "")
@@ -99,7 +101,7 @@ func Survey(ctx context.Context, harvester, management dynamic.Interface) (*Owne
 	}
 	for _, m := range machines {
 		name := m.Namespace + "/" + cmp.Or(m.Spec.InfrastructureRef.Name, m.Name)
-		w.names[name], w.names[kubestore.Key(m.ObjectMeta)] = true, true
+		w.machines[name], w.machines[kubestore.Key(m.ObjectMeta)] = true, true
 		for _, a := range m.Status.Addresses {
 			// No Owner: a machine may rightly bear a load balancer's address.
 			addUse(w.claimed, a.Address, ipam.Use{Machine: name})
@@ -165,19 +167,35 @@ func (w *Owners) InUse() (all []ipam.Use) {
 	return all
 }
 
-// Gone reports whether nothing bore the owner's name, "namespace/name" after any prefix.
+// Gone reports whether nothing bore the "namespace/name" in the owner's name.
 // It is for [ipam.AuditOptions]. Reclaim needs newer answers, which [Store.Gone] gives.
 func (w *Owners) Gone(_ context.Context, o ipam.Owner) (bool, error) {
-	parts := strings.Split(o.Name, "/")
-	if len(parts) < 2 {
+	if !strings.Contains(o.Name, "/") {
 		return false, fmt.Errorf("the owner %q is not a namespace/name", o.Name)
 	}
-	// A controller may put its installation's name in front.
-	namespace, name := parts[len(parts)-2], parts[len(parts)-1]
-	if w.names[namespace+"/"+name] || w.vms[name] {
+	if w.mayBe(o.Name) {
 		return false, nil
 	}
 	return w.blind == nil, w.blind
+}
+
+// mayBe reports whether the owner could be named after something that exists. A controller may put
+// its installation's name in front, and a NIC's behind.
+func (w *Owners) mayBe(owner string) bool {
+	words := strings.FieldsFunc(owner, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '.' })
+	for i := 1; i < len(words); i++ {
+		name := words[i-1] + "/" + words[i]
+		if w.names[name] || w.machines[name] || w.vms[words[i]] {
+			return true
+		}
+		// Only a machine's name counts as a stem: a Cluster's begins those of all its machines.
+		for end, r := range name {
+			if (r == '-' || r == '.') && w.machines[name[:end]] {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // User names a machine or a running VM that has the address, or is "".
