@@ -1,7 +1,6 @@
 package ipam
 
 import (
-	"cmp"
 	"maps"
 	"reflect"
 	"sync"
@@ -9,17 +8,19 @@ import (
 )
 
 // A Cache keeps one [Pool] for each store, for a controller that learns of its pools as it
-// reconciles. The zero value works. It is safe for concurrent use, and needs no closing.
+// reconciles. A Pool that has not been asked for in a day is dropped.
+//
+// The zero value works. It is safe for concurrent use, and needs no closing.
 type Cache struct {
 	// Options are those of every Pool.
 	Options Options
-	// Idle is how long a Pool is kept after it was last asked for, a day by default. Lower it to
-	// free memory sooner, but not below the time between calls of Reclaim, which may need two.
-	Idle time.Duration
 
 	mu    sync.Mutex
 	pools map[cacheKey]cached
 }
+
+// maxIdle outlasts a controller's resync, since Reclaim may need two calls on one Pool.
+const maxIdle = 24 * time.Hour
 
 type cacheKey struct {
 	cluster, name string
@@ -42,7 +43,7 @@ func (c *Cache) Pool(cluster string, store Store) *Pool {
 	key, now := cacheKey{cluster, store.Info().Name, reflect.TypeOf(store)}, time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.pools, func(_ cacheKey, e cached) bool { return now.Sub(e.asked) > cmp.Or(c.Idle, 24*time.Hour) })
+	maps.DeleteFunc(c.pools, func(_ cacheKey, e cached) bool { return now.Sub(e.asked) > maxIdle })
 	if c.pools == nil {
 		c.pools = map[cacheKey]cached{}
 	}

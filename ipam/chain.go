@@ -17,17 +17,6 @@ import (
 // Two at once could leave it an address in each of two pools, until it is released.
 type Chain []*Pool
 
-// pools has one that fails in place of each nil, such as a miss in the caller's map of pools.
-func (c Chain) pools() []*Pool {
-	pools := slices.Clone(c)
-	for i, p := range pools {
-		if p == nil {
-			pools[i] = NewPool(nil, Options{})
-		}
-	}
-	return pools
-}
-
 // errShared is why a pool in a chain gives out no address that another claims: no write spans both.
 var errShared = errors.New("also in another pool on the network, or still held there; exclude the overlap from one of them")
 
@@ -86,7 +75,7 @@ func (c Chain) Reserve(ctx context.Context, req Request) (Lease, error) {
 
 // find returns the owner's lease or, if it certainly has none, what the pools are like.
 func (c Chain) find(ctx context.Context, req Request) (_ Lease, members []member, unread error) {
-	for _, p := range c.pools() {
+	for _, p := range c {
 		if slices.ContainsFunc(members, func(m member) bool { return m.pool == p }) {
 			continue
 		}
@@ -150,7 +139,7 @@ func checkAmbiguity(req Request, members []member) error {
 // Release frees the owner's addresses in every pool, even if some pools fail.
 func (c Chain) Release(ctx context.Context, owner Owner) error {
 	var errs error
-	for _, p := range c.pools() {
+	for _, p := range c {
 		errs = errors.Join(errs, p.Release(ctx, owner))
 	}
 	return errs
@@ -160,7 +149,7 @@ func (c Chain) Release(ctx context.Context, owner Owner) error {
 // A pool that cannot be read has one finding, [Missing] or [Unreadable].
 func (c Chain) Audit(ctx context.Context, opts AuditOptions) []Report {
 	reports := make([]Report, len(c))
-	for i, p := range c.pools() {
+	for i, p := range c {
 		r, err := p.Audit(ctx, opts)
 		if err != nil {
 			r = Report{Pool: p.Name(), Findings: []Finding{{Kind: Unreadable, Message: err.Error()}}}
@@ -178,7 +167,7 @@ func markOverlaps(reports []Report) {
 	for i := range reports {
 		for j := range i {
 			a, b := &reports[j], &reports[i]
-			shared := a.Spec.Overlap(b.Spec)
+			shared := a.Spec.overlap(b.Spec)
 			for _, pair := range [][2]*Report{{a, b}, {b, a}} {
 				if len(shared) > 0 {
 					pair[0].add(Finding{Kind: Overlap, Addr: shared[0].Start}, "%s is also in pool %s; exclude it from one, or give them different networks", describe(shared), pair[1].Pool)
@@ -211,9 +200,9 @@ func describe(ranges []Range) string {
 	return text
 }
 
-// Overlap returns the parts of s that other gives out too. Pools that name different networks
+// overlap returns the parts of s that other gives out too. Pools that name different networks
 // do not overlap, and an invalid Spec gives out nothing.
-func (s Spec) Overlap(other Spec) []Range {
+func (s Spec) overlap(other Spec) []Range {
 	if !sameNetwork(s.Network, other.Network) {
 		return nil
 	}

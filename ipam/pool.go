@@ -12,15 +12,16 @@ import (
 // Options tune a [Pool]. The zero value works. Give all the writers of a pool the same ones.
 type Options struct {
 	// Cooldown keeps a freed address from all but its last owner for this long, so that stale
-	// ARP entries can expire. It needs a store that records times.
+	// ARP entries can expire. It needs a store that records times. The default is none.
 	Cooldown time.Duration
-	// History is how many freed addresses are remembered, 1,024 by default.
-	// Those that are cooling down are kept beyond it.
+	// History is how many freed addresses are remembered, 1,024 by default. Raise it if more
+	// owners than that may come back for their old ones. Those that are cooling down are kept beyond it.
 	History int
 	// IgnoreUIDs knows owners by Name alone. Set it if clusterctl may move them, which changes their
 	// UIDs. By default a UID is recorded, or fails with [ErrUnsupported] if the store cannot do that.
 	IgnoreUIDs bool
-	// Timeout bounds one Reserve or Release, with its retries. The default is a minute.
+	// Timeout bounds one Reserve or Release, with its retries. Raise it for a large pool behind a
+	// client with a low rate limit. The default is a minute.
 	Timeout time.Duration
 }
 
@@ -48,7 +49,7 @@ type Pool struct {
 // or need something that the store cannot record, Reserve says so.
 func NewPool(store Store, opts Options) *Pool {
 	if store == nil {
-		store = noStore{}
+		return &Pool{}
 	}
 	p := &Pool{store: store, info: store.Info(), opts: opts, sightings: map[sighting]time.Time{}}
 	switch {
@@ -67,7 +68,17 @@ func NewPool(store Store, opts Options) *Pool {
 }
 
 // Name returns the store's name for the pool.
-func (p *Pool) Name() string { return p.info.Name }
+func (p *Pool) Name() string {
+	if p.unset() {
+		return "<nil>"
+	}
+	return p.info.Name
+}
+
+// unset allows for a nil Pool, such as a miss in the map from which a caller builds a Chain.
+func (p *Pool) unset() bool { return p == nil || p.store == nil }
+
+var errUnset = fmt.Errorf("%w: the pool or its store is nil", ErrInvalid)
 
 // Reserve returns the address that the owner holds. Failing that it takes the chosen address, the
 // one that the owner last freed, the next unused one, or the one that has been free the longest.
@@ -96,6 +107,9 @@ func (p *Pool) Lookup(ctx context.Context, req Request) (Lease, bool, error) {
 }
 
 func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Request) (Lease, error)) (Lease, error) {
+	if p.unset() {
+		return Lease{}, errUnset
+	}
 	req, reqErr := req.normalized()
 	owner, ownerErr := p.admit(req.Owner)
 	if err := cmp.Or(p.optsErr, reqErr, ownerErr); err != nil {
@@ -119,6 +133,9 @@ func (p *Pool) request(ctx context.Context, req Request, decide func(*plan, Requ
 // Release frees all that the owner holds, which in a pool that does not exist is nothing.
 // It writes even if the owner holds nothing, to shut out a reservation that another process has under way.
 func (p *Pool) Release(ctx context.Context, owner Owner) error {
+	if p.unset() {
+		return errUnset
+	}
 	owner, err := p.admit(owner)
 	if err != nil {
 		return p.failure(err)
@@ -144,7 +161,7 @@ func (p *Pool) admit(owner Owner) (Owner, error) {
 	return owner, owner.validate()
 }
 
-func (p *Pool) failure(err error) error { return fmt.Errorf("pool %s: %w", p.info.Name, err) }
+func (p *Pool) failure(err error) error { return fmt.Errorf("pool %s: %w", p.Name(), err) }
 
 func (p *Pool) newPlan(x *index) *plan {
 	pl := &plan{index: x, cooldown: p.opts.Cooldown}
@@ -156,6 +173,9 @@ func (p *Pool) newPlan(x *index) *plan {
 
 // read returns a fresh index that is the caller's own.
 func (p *Pool) read(ctx context.Context) (*index, error) {
+	if p.unset() {
+		return nil, errUnset
+	}
 	state, err := p.store.Load(ctx, "")
 	if err != nil {
 		return nil, p.failure(err)

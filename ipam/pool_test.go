@@ -106,6 +106,8 @@ func TestANilStoreOrPoolIsAnError(t *testing.T) {
 		equal(t, "Release", ipam.Reason(a.Release(t.Context(), ipam.Owner{Name: "a"})), ipam.ReasonInvalid)
 	}
 	equal(t, "audit", fmt.Sprint(findings(chain.Audit(t.Context(), ipam.AuditOptions{})[1])), "[Unreadable]")
+	_, err := chain[1].Reclaim(t.Context(), ipam.ReclaimOptions{})
+	equal(t, "Reclaim", ipam.Reason(err), ipam.ReasonInvalid)
 }
 
 func TestExhaustionKeepsHarvestersWords(t *testing.T) {

@@ -2,7 +2,6 @@ package ipam
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"strings"
 	"time"
@@ -25,15 +24,6 @@ type Store interface {
 	// written. After any other error, the write may have been applied or may yet be.
 	Commit(ctx context.Context, version string, change Change) (string, error)
 }
-
-// noStore stands in for a nil Store or Pool, and fails every call.
-type noStore struct{}
-
-var errNoStore = fmt.Errorf("%w: the pool or its store is nil", ErrInvalid)
-
-func (noStore) Info() StoreInfo                                        { return StoreInfo{Name: "<nil>", UIDs: true, Times: true} }
-func (noStore) Load(context.Context, string) (State, error)            { return State{}, errNoStore }
-func (noStore) Commit(context.Context, string, Change) (string, error) { return "", errNoStore }
 
 // StoreInfo names a store and says what it can record.
 type StoreInfo struct {
