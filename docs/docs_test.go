@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -75,10 +76,31 @@ func TestNamedTestsExist(t *testing.T) {
 	})
 }
 
+// prose is a page without its code, where brackets are no link and "#" starts no heading.
+func prose(page string) string { return regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, "") }
+
+// anchors returns the fragments that lead to a page's headings.
+func anchors(page string) (list []string) {
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(prose(page), -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(m[1]), "")
+		list = append(list, strings.ReplaceAll(words, " ", "-"))
+	}
+	return list
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
-	each(t, `\]\(([^):#]+)(?:#[^)]*)?\)`, func(page, target string) {
-		if _, err := os.Stat(filepath.Join(filepath.Dir(page), target)); err != nil {
-			t.Errorf("%s: %v", page, err)
+	pages, link := files(t, ".md"), regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	for page, text := range pages {
+		for _, m := range link.FindAllStringSubmatch(prose(text), -1) {
+			target, fragment := page, m[2]
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if linked, ok := pages[target]; ok && fragment != "" && !slices.Contains(anchors(linked), fragment) {
+				t.Errorf("%s: %s has no heading for #%s", page, target, fragment)
+			}
 		}
-	})
+	}
 }
