@@ -53,7 +53,7 @@ tidy:
 # About half an hour, most of it the baselines; BENCHFLAGS=-short leaves the longest out.
 bench soak: export GOWORK := $(CURDIR)/hack/current/go.work
 bench: test-tools
-	cd bench && go test -p 1 -v -count 1 -timeout 0 -bench . -benchtime 1x $(BENCHFLAGS) ./inventory ./vsphere ./nutanix ./powervs ./kubevirt ./loadbalancer ./etcdclean
+	cd bench && go test -p 1 -v -count 1 -timeout 0 -bench . -benchtime 1x $(BENCHFLAGS) ./inventory ./vsphere ./nutanix ./powervs ./proxmox ./kubevirt ./loadbalancer ./etcdclean
 	cd bench && go test -timeout 0 -run '^$$' -bench Reserve -benchtime 3x $(BENCHFLAGS) ./ipam
 	cd bench && go test -timeout 0 -run '^$$' -bench Whole16 -benchtime 1x $(BENCHFLAGS) ./ipam
 	cd bench && go test -timeout 0 -run '^$$' -bench . $(BENCHFLAGS) ./cloudinit

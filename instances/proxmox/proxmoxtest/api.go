@@ -73,8 +73,9 @@ func (s *Server) write(w http.ResponseWriter, r reply) {
 	}
 	text, _ := json.Marshal(body) // of plain values
 	const contentType = "application/json;charset=UTF-8"
-	if r.code == 0 {
+	if r.code == 0 || !s.opts.Version8 {
 		w.Header().Set("Content-Type", contentType)
+		w.WriteHeader(cmp.Or(r.code, http.StatusOK))
 		_, _ = w.Write(text)
 		return
 	}

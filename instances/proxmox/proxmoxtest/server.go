@@ -36,6 +36,7 @@ type Options struct {
 	Password bool   // drivers log in, in place of using a token
 	CAPMOX   bool   // providerIDs hold the UUID
 	NoAgent  bool   // drivers take addresses only from kubelets
+	TLS      bool   // it serves HTTPS, under a CA of its own
 }
 
 // A Cluster is the state that a [Server] shows. It starts with the hosts pve-1, pve-2 and pve-3, of which
@@ -92,7 +93,11 @@ func NewServer(opts Options) (*Server, error) {
 	}}
 	s.http = httptest.NewUnstartedServer(s.faults.Wrap(s.handler(), func() { s.Edit(func(*Cluster) { clear(s.tickets) }) }))
 	s.http.Config.ErrorLog = log.New(io.Discard, "", 0)
-	s.http.StartTLS()
+	if opts.TLS {
+		s.http.StartTLS()
+	} else {
+		s.http.Start()
+	}
 	return s, nil
 }
 
@@ -128,11 +133,14 @@ func (s *Server) withVM(name string, do func(vmid int)) error {
 
 // Config returns the config of a driver for the server.
 func (s *Server) Config() proxmox.Config {
-	return proxmox.Config{
+	c := proxmox.Config{
 		URL: s.http.URL + base, Region: s.opts.Region, UUIDProviderIDs: s.opts.CAPMOX, Agent: proxmox.Agent{Enabled: !s.opts.NoAgent},
-		CA:          pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.http.Certificate().Raw}),
 		Credentials: func(context.Context) (proxmox.Credentials, error) { return s.credentials(), nil },
 	}
+	if s.opts.TLS {
+		c.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.http.Certificate().Raw})
+	}
+	return c
 }
 
 func (s *Server) credentials() proxmox.Credentials {
