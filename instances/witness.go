@@ -44,8 +44,11 @@ func (inv *Inventory) corroborate(ctx context.Context, targets []target, missed 
 			if _, ok := tried[home]; !ok {
 				tried[home] = inv.findWitness(ctx, peers, home, fresh, visible)
 			}
-			if s.cause = tried[home]; !visible[home] && s.cause == nil {
-				s.cause = inv.askPlatform(ctx, s, home, last)
+			if s.cause = tried[home]; !visible[home] && !errors.As(s.cause, new(*HeldError)) {
+				// A peer that cannot be read, as when its VM is hidden, does not outweigh the platform's word.
+				if err := inv.askPlatform(ctx, s, home, last); err != nil || slices.Contains(s.seen.Vouched, home) {
+					s.cause = err
+				}
 			}
 		}
 		if s.seen.ReadyMissing = errors.As(s.cause, new(*HeldError)); s.cause != nil && !s.seen.ReadyMissing {

@@ -1,6 +1,6 @@
-// Command ccm is a cloud-controller-manager for vSphere, Nutanix, PowerVS, Harvester and KubeVirt.
+// Command ccm is a cloud-controller-manager for vSphere, Nutanix, PowerVS, Harvester, KubeVirt and Proxmox.
 //
-//	ccm --cloud-provider=vsphere|nutanix|ibm|harvester|kubevirt|providerkit --cloud-config=FILE
+//	ccm --cloud-provider=vsphere|nutanix|ibm|harvester|kubevirt|proxmox|providerkit --cloud-config=FILE
 package main
 
 import (

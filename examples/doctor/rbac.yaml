@@ -26,7 +26,7 @@ rules:
     verbs: [list]
   # If your IPAddressClaims have other kinds of owner or of pool, add them to the next two rules.
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [harvesterclusters, harvestermachines, vspherevms, vspheremachines, nutanixmachines, ibmpowervsmachines, kubevirtmachines, kitmachines]
+    resources: [harvesterclusters, harvestermachines, vspherevms, vspheremachines, nutanixmachines, ibmpowervsmachines, kubevirtmachines, proxmoxmachines, kitmachines]
     verbs: [list]
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims, ipaddresses, inclusterippools, globalinclusterippools]

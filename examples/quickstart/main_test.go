@@ -21,6 +21,7 @@ func TestQuickstartShowsWhatItSays(t *testing.T) {
 		{
 			foreign, `vsphere-1 +Ready +- +192.0.2.11 +zone-0-\d +vsphere://`, `powervs-1 +Ready +- +192.0.2.16 +osa21 +ibmpowervs://`,
 			`nutanix-1 +Ready +- +192.0.2.14 +pe-1 +nutanix://`, `nutanix-2 +Ready +- +192.0.2.15 +pe-1 +nutanix://`,
+			`proxmox-1 +Ready +- +192.0.2.17 +pve-2 +proxmox://region-1/100`,
 		},
 		{foreign, `vsphere-2 +NotReady +- +192.0.2.12`, `vsphere-3 +NotReady +- +192.0.2.13`},
 		{foreign, `vsphere-1 +Ready +- `, `vsphere-2 +NotReady +shutdown`},

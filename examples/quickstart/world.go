@@ -10,6 +10,7 @@ import (
 	"github.com/providerkit/providerkit/instances/instancestest"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
 	"github.com/providerkit/providerkit/instances/powervs/powervstest"
+	"github.com/providerkit/providerkit/instances/proxmox/proxmoxtest"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
 )
 
@@ -44,6 +45,7 @@ func newWorld(ctx context.Context) (w *world, err error) {
 		{prism(nutanixtest.PC73OverAOS70), []string{"nutanix-1"}},
 		{prism(nutanixtest.HiddenFromV4), []string{"nutanix-2"}},
 		{func() (server, error) { return powervstest.NewServer(powervstest.Options{}) }, []string{"powervs-1"}},
+		{func() (server, error) { return proxmoxtest.NewServer(proxmoxtest.Options{}) }, []string{"proxmox-1"}},
 	} {
 		s, err := platform.start()
 		if err == nil {

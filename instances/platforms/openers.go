@@ -13,11 +13,12 @@ import (
 	"github.com/providerkit/providerkit/instances/kubevirt/loadbalancer"
 	"github.com/providerkit/providerkit/instances/nutanix"
 	"github.com/providerkit/providerkit/instances/powervs"
+	"github.com/providerkit/providerkit/instances/proxmox"
 	"github.com/providerkit/providerkit/instances/vsphere"
 	"github.com/providerkit/providerkit/internal/textfile"
 )
 
-// DefaultOpeners returns a new map of providerkit's own platforms: vsphere, nutanix, ibm, harvester and kubevirt.
+// DefaultOpeners returns a new map of providerkit's own platforms: vsphere, nutanix, ibm, harvester, kubevirt and proxmox.
 func DefaultOpeners() map[string]Opener {
 	// Patterns, so that a file with a syntax error still reaches the loader that can explain it.
 	return map[string]Opener{
@@ -26,6 +27,7 @@ func DefaultOpeners() map[string]Opener {
 		"ibm":       {Open: openPowerVS, Pattern: regexp.MustCompile(`(?im)^\s*\[\s*provider\s*\]`)},
 		"harvester": {Open: openHarvester, Pattern: regexp.MustCompile(`(?m)^"?current-context"?\s*:|\A\s*\{[\s\S]*"current-context"\s*:`), Reread: rotated},
 		"kubevirt":  {Open: openKubeVirt, Pattern: regexp.MustCompile(`(?m)^(kubeconfig|namespace|instancesV2|infraLabels)\s*:`), Reread: rotated},
+		"proxmox":   {Open: openProxmox, Pattern: regexp.MustCompile(`(?m)^[\s-]*"?token_(id|secret)(_file)?"?\s*:|/api2/json\b`)},
 	}
 }
 
@@ -50,6 +52,13 @@ func openPowerVS(path string, opts Options) (*Set, error) {
 	s := &Set{}
 	config, err := powervs.LoadConfig(path, powervs.LoadOptions{Environ: opts.Environ, OnRemark: s.remark})
 	return build(s, path, powervs.New, err, config)
+}
+
+func openProxmox(path string, _ Options) (*Set, error) {
+	s := &Set{}
+	configs, err := proxmox.LoadConfig(path, proxmox.LoadOptions{OnRemark: s.remark})
+	s.SyncTopology = err == nil && configs[0].SyncTopology
+	return build(s, path, proxmox.New, err, configs...)
 }
 
 func openHarvester(path string, opts Options) (*Set, error) {

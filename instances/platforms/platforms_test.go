@@ -99,6 +99,7 @@ func TestDefaultsOfTheReplacedControllers(t *testing.T) {
 		config + "../vsphere/testdata/vsphere.yaml":                  "vsphere false",
 		config + "../nutanix/testdata/nutanix_config.json":           "nutanix false",
 		config + "../powervs/testdata/ibm-cloud.conf":                "ibm false",
+		config + write(t, "clusters:\n  - token_id: a\n"):            "proxmox false",
 		config + "../kubevirt/testdata/kubevirt.yaml":                "kubevirt false",
 		config + "testdata/platforms.v1.yaml":                        "providerkit false",
 		config + write(t, "kubeconfig: |\n  current-context: a\n"):   "kubevirt false",

@@ -226,3 +226,12 @@ func TestConfigPastedInPlaceOfAPathIsNotQuoted(t *testing.T) {
 		}
 	}
 }
+
+func TestProxmoxHasADriverForEachClusterAndFollowsMigrationsIfAsked(t *testing.T) {
+	const clusters = "clusters: [{url: a.example, region: a, token_id: i, token_secret: s}, {url: b.example, region: b, token_id: i, token_secret: s}]\n"
+	for text, want := range map[string]bool{clusters: false, clusters + "features: {force_update_labels: true}": true} {
+		if set, err := Open("proxmox", write(t, text), Options{}); err != nil || len(set.Drivers) != 2 || set.SyncTopology != want {
+			t.Errorf("%s: got %+v, %v", text, set, err)
+		}
+	}
+}

@@ -8,6 +8,7 @@
 #   endpointSlices        more rights on the host for that option
 vsphere:
   secrets: [vsphere-cloud-secret]
+proxmox: {}
 nutanix:
   secrets: [nutanix-creds]
   configMaps: [user-ca-bundle]

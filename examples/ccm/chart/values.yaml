@@ -1,5 +1,5 @@
-# Required: vsphere, nutanix, ibm, harvester or kubevirt. For a config file that lists several, use
-# providerkit, and name them in platforms.
+# Required: vsphere, nutanix, ibm, harvester, kubevirt or proxmox. For a config file that lists several,
+# use providerkit, and name them in platforms.
 provider: ""
 platforms: []
 

@@ -15,9 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/providerkit/providerkit/instances/kube"
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
 	"github.com/providerkit/providerkit/instances/platforms"
 	"github.com/providerkit/providerkit/instances/powervs/powervstest"
+	"github.com/providerkit/providerkit/instances/proxmox/proxmoxtest"
 	"github.com/providerkit/providerkit/internal/testenv"
 )
 
@@ -79,6 +81,9 @@ func testChart(r *run, provider string) {
 	case "ibm":
 		ibm, err := powervstest.NewServer(powervstest.Options{})
 		platform, config = ibm, r.serve(ibm, err)
+	case "proxmox":
+		pve, err := proxmoxtest.NewServer(proxmoxtest.Options{TLS: true})
+		platform, config = pve, r.serve(pve, err)
 	case "harvester":
 		host, config = r.hostByChart(provider)
 		platform, args = host, []string{"--management-network=vlan1", "--node-ip-cidr=192.0.2.0/24"}
@@ -97,7 +102,7 @@ func testChart(r *run, provider string) {
 	patch := []byte(`{"metadata":{"annotations":null}}`) // the kubelet's node IP
 	_, err := r.Client.CoreV1().Nodes().Patch(r.Context(), "node", types.MergePatchType, patch, metav1.PatchOptions{})
 	must(r.T, err)
-	r.await("node", func(n *corev1.Node) bool { return n.Status.Addresses[0].Address == moved.String() })
+	r.await("node", func(n *corev1.Node) bool { return kube.Node(n).Addresses[0].IP == moved })
 	if host != nil {
 		r.wantLoadBalancers(provider, host, "guest")
 	}

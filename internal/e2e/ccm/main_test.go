@@ -34,7 +34,7 @@ func TestBuiltBinary(t *testing.T) {
 	}
 	s.run(t, "PrismUpgradeAndA404Proxy", testPrismUpgrade)
 	s.run(t, "MixedCluster", testMixedCluster)
-	for _, provider := range []string{"ibm", "harvester", "kubevirt"} {
+	for _, provider := range []string{"ibm", "harvester", "kubevirt", "proxmox"} {
 		s.run(t, "Chart/"+provider, func(r *run) { testChart(r, provider) })
 	}
 	s.run(t, "Chart/LeastPrivilege", testLeastPrivilege)

@@ -12,6 +12,7 @@ import (
 	"github.com/providerkit/providerkit/instances/kubevirt/kubevirttest"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
 	"github.com/providerkit/providerkit/instances/powervs/powervstest"
+	"github.com/providerkit/providerkit/instances/proxmox/proxmoxtest"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
 	"github.com/providerkit/providerkit/internal/testenv/apiserver"
 )
@@ -19,6 +20,7 @@ import (
 // Each runs the image with the command, arguments, user, mounts and role of a platform's own Deployment.
 var stockDeployments = map[string]func(*run, *container){
 	"vSphere": stockVSphere, "Nutanix": stockNutanix, "PowerVS": stockPowerVS, "Harvester": stockHarvester, "KubeVirt": stockKubeVirt,
+	"Proxmox": stockProxmox,
 	"Version": func(r *run, c *container) { c.wantVersion(r.T, runtime.GOARCH) },
 }
 
@@ -101,6 +103,20 @@ func stockPowerVS(r *run, c *container) {
 	r.write(config, strings.Replace(r.read(config), "/etc/cloud/", "/etc/ibm-secret/", 1)+"clusterID = a\ng2VpcName = \"\"\nregion = \"\"\n[kubernetes]\nconfig-file = \"\"\n")
 	r.bindAuthenticationReader(r.Server, namespace, r.stockAccount(c, commonRole+"\nserviceaccounts/token create node-controller,service-controller"))
 	r.startStock(c, ibm, "", 0, "--v=2 --cloud-provider=ibm --cloud-config=/etc/cloud/ibmpowervs.conf --use-service-account-credentials=true")
+}
+
+func stockProxmox(r *run, c *container) {
+	pve, err := proxmoxtest.NewServer(proxmoxtest.Options{TLS: true})
+	r.mount(c, r.serve(pve, err), "/etc/proxmox/config.yaml")
+	r.bindAuthenticationReader(r.Server, namespace, r.stockAccount(c, `
+		leases.coordination.k8s.io get,create,update
+		events create,patch,update
+		nodes get,list,watch,update,patch,delete
+		nodes/status patch
+		serviceaccounts create,get
+		serviceaccounts/token create`))
+	r.startStock(c, pve, "", 10258, "--cloud-provider=proxmox --cloud-config=/etc/proxmox/config.yaml --controllers=cloud-node,cloud-node-lifecycle "+
+		"--leader-elect-resource-name=cloud-controller-manager-proxmox --use-service-account-credentials")
 }
 
 func stockHarvester(r *run, c *container) {
