@@ -48,7 +48,7 @@ func TestLastSeenVersion1IsWrittenAndRead(t *testing.T) {
 		}
 		n := w.put(instances.Node{Name: "node", ProviderID: "fake://vm-42", Annotations: map[string]string{"providerkit/last-seen.v1": string(golden)}})
 		w.wantHeld(n, 0, instances.HoldNoWitness)
-		want := instances.Place{Driver: "fake", Scope: "east", Folder: in.Folder, Ref: "vm-42", Name: in.Name, API: "v4"}
+		want := instances.Place{Driver: "fake", Scope: "east", Folder: in.Folder, Ref: "vm-42", Name: in.Name, API: "v4", Key: "vm-42"}
 		if q := v.query; v.last != want || q.Ref != want.Ref || q.LastName != want.Name || q.API != want.API {
 			w.Errorf("the driver was given %+v and %+v", q, v.last)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/providerkit/providerkit/instances/instancestest"
 	"github.com/providerkit/providerkit/instances/nutanix/nutanixtest"
+	"github.com/providerkit/providerkit/instances/proxmox/proxmoxtest"
 )
 
 func (r *rig) platformName(p instancestest.Platform) string {
@@ -50,6 +51,21 @@ var platformTests = map[string]func(*rig){
 		must(r, err)
 		must(r, os.WriteFile(config, []byte(strings.Replace(string(text), "{", `{"ipFamilies": ["IPv4", "IPv6"],`, 1)), 0o600))
 		r.want(args, name+": UnmetRequirement")
+	},
+
+	"platform: Proxmox and a missing right": func(r *rig) {
+		platform, err := proxmoxtest.NewServer(proxmoxtest.Options{TLS: true})
+		must(r, err)
+		defer platform.Close()
+		platform.SetPasswords(canary, canary)
+		platform.Edit(func(c *proxmoxtest.Cluster) { c.NoSysAudit = true })
+		config, err := platform.WriteConfig(r.TempDir())
+		must(r, err)
+		args := with([]string{"platform", "--cloud-config=" + config, "--context=none"}, patient...)
+		r.wantText(r.want(args), "Proxmox VE", "Sys.Audit")
+
+		platform.SetPasswords("another", canary)
+		r.want(args, r.platformName(platform)+": LoginRejected")
 	},
 
 	"platform: the environment counts": func(r *rig) {
