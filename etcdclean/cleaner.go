@@ -23,6 +23,7 @@ type Options struct {
 	// Grace is [Planner.Grace]. Sweeps must come closer together than this, or it starts again.
 	Grace time.Duration
 	// Timeout bounds each call on the Client; a hung member costs one. The default is 10 seconds.
+	// Raise it if healthy members are reached slowly, as through a distant API server.
 	Timeout time.Duration
 }
 
@@ -31,6 +32,7 @@ type CallOptions struct {
 	// DryRun decides, and changes nothing in etcd.
 	DryRun bool
 	// Deadline is when to begin reporting [Result.GiveUp]. Every call still tries.
+	// Set it only if a stuck deletion is worse than a member left behind. By default there is none.
 	Deadline time.Time
 	// QuorumAtStake is that of the machine's last [Result]. If you set a Deadline, store it and pass it
 	// back, so that a refusal outlasts your restart.

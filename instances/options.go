@@ -26,6 +26,7 @@ type Options struct {
 	// quarter of that, and while a VM is missing or has no address yet, a twentieth.
 	// Where a read outlasts Wait, the caller gets the answer of the one before, if that succeeded
 	// within the hour. An unclaimed Node gets only one that Describe has not yet refused.
+	// Raise it to spare a busy platform; addresses and shutdowns are then noticed later.
 	MaxAge time.Duration
 	// Wait is how long a call waits for a read, which then goes on in the background: 5 s.
 	// Once a read is older than Timeout, or with several drivers than Wait, no call waits for it.
@@ -39,14 +40,18 @@ type Options struct {
 	Backoff time.Duration
 
 	// ProofInterval separates the two proofs of absence that deletion takes: 10 s.
+	// Raise it if the platform can lose a VM for longer, as in a failover.
 	ProofInterval time.Duration
 	// MinNodeAge keeps a new Node while an eventually consistent platform catches up: 2 min.
+	// Raise it if new VMs take longer to show in searches.
 	MinNodeAge time.Duration
 	// UnwitnessedDelay, if set, deletes a Node whose miss has lasted this long with no witness.
 	// That deletes the living Nodes of a scope that is out of sight for as long. The default is [Never].
+	// Set it only if the account's rights never change, and last Nodes must go unattended.
 	UnwitnessedDelay time.Duration
 	// DeleteUnclaimedAfter, if set, deletes a Node that has no providerID and is not Ready once it
 	// has matched no VM for this long. A miss by name is no proof, so this can delete a living Node.
+	// Set it only if every VM is named as its Node. By default such Nodes are kept.
 	DeleteUnclaimedAfter time.Duration
 }
 

@@ -21,6 +21,7 @@ type ReclaimOptions struct {
 	Gone func(context.Context, Owner) (bool, error)
 	// MinAge is how old a reservation must be, 10 minutes by default. Where its time is not
 	// recorded, two calls of Reclaim on this Pool, at least this far apart, must find its owner gone.
+	// Raise it if an owner can take longer to become visible to Gone.
 	MinAge time.Duration
 	// DryRun reports what would be freed, and writes nothing.
 	DryRun bool

@@ -18,6 +18,7 @@ type Options struct {
 
 	// SkipNodeDeletion records an event in place of each deletion, Fallback's too. Setting the
 	// environment variable SKIP_NODE_DELETION, to any value, does the same.
+	// Set it for a trial of a new controller. By default Nodes are deleted.
 	SkipNodeDeletion bool
 
 	// ExtraLabels gives labels for a VM's Node, over those of the Instance itself. Both are kept
@@ -25,6 +26,7 @@ type Options struct {
 	ExtraLabels func(instances.Instance) map[string]string
 	// SyncTopology keeps the zone and region labels true after a VM migrates. Volumes that were
 	// provisioned in the old zone may then no longer match the Node.
+	// Set it if VMs move between zones. By default those labels are set once.
 	SyncTopology bool
 
 	// Base is an existing cloud provider. It is initialised with the Cloud, and serves load

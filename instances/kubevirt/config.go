@@ -30,7 +30,7 @@ type Config struct {
 	Credentials func(context.Context) (Credentials, error)
 	// HTTPClient, if set, makes every request, and REST gives only the address. It is never closed.
 	HTTPClient *http.Client
-	// MaxReplyBytes bounds one reply. Zero means 256 MiB.
+	// MaxReplyBytes bounds one reply. Raise it if an error names it. The default is 256 MiB.
 	MaxReplyBytes int64
 
 	// ManagementNetwork is the Multus network, as "namespace/name", whose NIC gives a Node its addresses.
@@ -44,6 +44,7 @@ type Config struct {
 	// address, and the additional-internal-ips annotation from hiding external ones.
 	IgnoreNodeAnnotations bool
 	// DisableGuestHostnames, on Harvester, stops guest agents being asked for their hostnames.
+	// Set it if Nodes are named as their VMs, to save a request for each guest. By default they are asked.
 	DisableGuestHostnames bool
 	// DisableTopology leaves out zone and region. On KubeVirt, the account then needs no right to read Nodes.
 	DisableTopology bool

@@ -30,6 +30,7 @@ type Options struct {
 	// are usable. Either way the taint stays until it has one.
 	Addresses *netconfig.Policy
 	// Topology adds the instance type, zone and region labels that the Node lacks.
+	// Set it unless package ccm will serve the cluster. By default no label is added.
 	Topology bool
 }
 

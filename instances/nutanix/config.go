@@ -25,7 +25,7 @@ type Config struct {
 	// TrustBundle, if set, returns PEM certificates to trust beside the system's. It too is called
 	// before each request.
 	TrustBundle func(context.Context) ([]byte, error)
-	// Insecure turns off the check of Prism's certificate.
+	// Insecure turns off the check of Prism's certificate, which is on by default. Prefer TrustBundle.
 	Insecure bool
 	// Transport, if set, carries the requests in place of the driver's own, and is never closed.
 	// It cannot be combined with TrustBundle or Insecure.
@@ -41,10 +41,12 @@ type Config struct {
 
 	// VMReadsPerSecond is the most requests about VMs that Prism gets in any second. The default is 2.
 	// Other requests may come five times as fast. A negative value lifts both limits.
+	// Raise it if your Prism allows more, and lower it if other clients share the account.
 	VMReadsPerSecond int
 	// RetryWait is the pause before the first of three retries, and doubles. The default is 500 ms.
+	// Lower it in tests.
 	RetryWait time.Duration
-	// MaxReplyBytes bounds one reply. The default is 256 MiB.
+	// MaxReplyBytes bounds one reply. Raise it if an error names it. The default is 256 MiB.
 	MaxReplyBytes int64
 }
 

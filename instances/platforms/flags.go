@@ -28,6 +28,7 @@ type Options struct {
 	// with it, so it must never change. The default is upstream's, "kubernetes".
 	ClusterName string
 	// DisableLoadBalancers leaves out the load balancers of platforms that offer them.
+	// Set it if another controller serves them. By default they are served.
 	DisableLoadBalancers bool
 
 	// NodeLabels is vSphere's --node-labels.

@@ -25,9 +25,10 @@ type Config struct {
 	Endpoints Endpoints
 	// Transport carries every request, and is never closed. If nil, the driver makes its own.
 	Transport http.RoundTripper
-	// MaxReplyBytes bounds one reply. The default is 256 MiB.
+	// MaxReplyBytes bounds one reply. Raise it if an error names it. The default is 256 MiB.
 	MaxReplyBytes int64
-	// DHCPTimeout bounds the reading of leases in one list. The default is 15 s.
+	// DHCPTimeout bounds the reading of leases in one list. Raise it for a workspace with many
+	// DHCP networks. The default is 15 s.
 	DHCPTimeout time.Duration
 
 	// Addresses is the policy for the Nodes' addresses. [LoadConfig] sets the one closest to IBM's.

@@ -29,9 +29,9 @@ type Config struct {
 	CAFile string
 	// Thumbprint is the SHA-1 or SHA-256 sum of a certificate to accept even if no CA vouches for it.
 	Thumbprint string
-	// Insecure accepts any certificate.
+	// Insecure accepts any certificate. By default it is checked; prefer CAFile or Thumbprint.
 	Insecure bool
-	// MaxReplyBytes bounds one reply: 256 MiB by default.
+	// MaxReplyBytes bounds one reply. Raise it if an error names it. The default is 256 MiB.
 	MaxReplyBytes int64
 
 	// Client is the caller's own, in place of all the above. The driver never logs it in or out.
