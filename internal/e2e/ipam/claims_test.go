@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -134,7 +135,8 @@ func (c *claimRig) lifeCycle(t *testing.T) {
 
 	c.patch(t, "a", "metadata: {finalizers: [example.com/release]}")
 	c.fulfil(t, "a", "address: 192.0.2.7, prefix: 24, gateway: 192.0.2.1")
-	if lease := c.reserve(t, req, ipam.ReasonReserved); fmt.Sprint(lease) != "{192.0.2.7/24 192.0.2.1 v4}" {
+	want := ipam.Lease{Address: netip.MustParsePrefix("192.0.2.7/24"), Gateway: netip.MustParseAddr("192.0.2.1"), Pool: "v4"}
+	if lease := c.reserve(t, req, ipam.ReasonReserved); lease != want {
 		t.Errorf("lease = %v", lease)
 	}
 	for range 2 {
@@ -151,7 +153,8 @@ func (c *claimRig) dualStack(t *testing.T) {
 	c.reserve(t, v4, ipam.ReasonPending)
 	c.reserve(t, v6, ipam.ReasonPending)
 	c.fulfil(t, "dual-ipv6", `address: "2001:db8::7", prefix: 64`)
-	if lease := c.reserve(t, v6, ipam.ReasonReserved); fmt.Sprint(lease) != "{2001:db8::7/64 invalid IP v6}" {
+	want := ipam.Lease{Address: netip.MustParsePrefix("2001:db8::7/64"), Pool: "v6"}
+	if lease := c.reserve(t, v6, ipam.ReasonReserved); lease != want {
 		t.Errorf("lease = %v", lease)
 	}
 	c.fulfil(t, "dual", `address: "2001:db8::8", prefix: 64`)
