@@ -109,9 +109,8 @@ func parseFile(data []byte) (file, error) {
 // withoutValues drops the text that the YAML library quotes: a file given by mistake may hold passwords.
 func withoutValues(err error) error {
 	var typeErr *yaml.TypeError
-	ok := errors.As(err, &typeErr)
-	if !ok {
-		return err
+	if !errors.As(err, &typeErr) {
+		return fmt.Errorf("%w; it must be plain YAML, indented with spaces", err)
 	}
 	lines := make([]string, len(typeErr.Errors))
 	for i, line := range typeErr.Errors {
@@ -138,8 +137,8 @@ func (e entry) open(dir string, opts Options) (*Set, labels.Selector, error) {
 	switch {
 	case flags.NArg() > 0:
 		return nil, nil, fmt.Errorf("flags: %q is not a flag", flags.Arg(0))
-	case e.Provider == "" || e.Provider == several:
-		return nil, nil, fmt.Errorf("provider: want one of %s", opts.names())
+	case e.Provider == several || opts.openers()[e.Provider].Open == nil:
+		return nil, nil, fmt.Errorf("provider: is %.32q; want one of %s", e.Provider, opts.names())
 	case e.Config == "":
 		return nil, nil, errors.New("config: name the provider's own config file")
 	}

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/providerkit/providerkit/examples/doctor/doctorapp/internal/report"
+	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/instancestest"
+	"github.com/providerkit/providerkit/instances/platforms"
 )
 
 func TestBadInputIsNamedAndQuotesNoSecret(t *testing.T) {
@@ -43,5 +47,18 @@ func TestCommandsSurviveAShell(t *testing.T) {
 	words := []string{"plain", "", "two words", "it's", `"$HOME"`, "$(echo x)", "`echo x`", "a;b", "*", "~", "=x", "#", `\`, "{a,b}", "x\ny"}
 	if got := split(t, report.Shell(words...)); !slices.Equal(got, words) {
 		t.Errorf("got %q, want %q", got, words)
+	}
+}
+
+func TestAnOutsideDriverIsDiagnosed(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "acme.yaml")
+	must(t, os.WriteFile(config, []byte("acme: {}"), 0o600))
+	openers := map[string]platforms.Opener{"acme": {Pattern: regexp.MustCompile(`^acme:`), Open: func(string, platforms.Options) (*platforms.Set, error) {
+		return &platforms.Set{Drivers: []instances.Driver{instancestest.NewFake(instances.Info{Name: "acme/lab"})}}, nil
+	}}}
+	var out bytes.Buffer
+	code := run(t.Context(), openers, []string{"platform", "--cloud-config", config}, nil, &out, &out)
+	if code != report.ExitFindings || !strings.Contains(out.String(), "WARNING Platform acme/lab  NoVMs") {
+		t.Errorf("doctor exited with %d; want the finding that acme has no VM:\n%s", code, &out)
 	}
 }

@@ -51,8 +51,8 @@ func Runs(fs *pflag.FlagSet, controller string) bool {
 // DroppedJobs returns what keeps the command from starting with these flags and options. If the
 // Services cannot be listed, it returns the error together with what the config alone shows.
 func DroppedJobs(ctx context.Context, client kubernetes.Interface, fs *pflag.FlagSet, opts ccm.Options) (jobs []DroppedJob, err error) {
-	fixes := map[instances.RemarkKind]string{}
-	if opts.LoadBalancer == nil && Runs(fs, names.ServiceLBController) {
+	fixes, balances := map[instances.RemarkKind]string{}, Runs(fs, names.ServiceLBController)
+	if opts.LoadBalancer == nil && balances {
 		fixes[instances.RemarkLoadBalancers] = "let another controller serve load balancers, as docs/swap-your-ccm.md shows, and add --controllers=*,-" + names.ServiceLBController
 	}
 	if opts.Routes == nil && Runs(fs, names.NodeRouteController) {
@@ -63,8 +63,11 @@ func DroppedJobs(ctx context.Context, client kubernetes.Interface, fs *pflag.Fla
 			jobs = append(jobs, DroppedJob{r.Kind, fmt.Sprintf("%s: %s, which this controller does not serve", r.File, r.Text), fix})
 		}
 	}
+	if !balances {
+		return jobs, nil
+	}
 	why, fix := "this controller serves no load balancers here", fixes[instances.RemarkLoadBalancers]
-	if err := refusal(ctx, opts.LoadBalancer); err != nil && Runs(fs, names.ServiceLBController) {
+	if err := refusal(ctx, opts.LoadBalancer); err != nil {
 		why = fmt.Sprintf("the platform does not let this controller serve load balancers (%v)", err)
 		fix = "give its account there the rights in docs/load-balancers.md, or add --controllers=*,-" + names.ServiceLBController
 	}

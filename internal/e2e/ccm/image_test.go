@@ -101,6 +101,15 @@ func (r *run) unpack(layout, arch string) *container {
 	return c
 }
 
+// clone returns a container of its own. Linking the files saves unpacking the binary again.
+func (c *container) clone(t *testing.T) *container {
+	own := *c
+	own.root, own.Config.Env = t.TempDir(), slices.Clone(c.Config.Env)
+	output(t, "cp", "-al", c.root+"/.", own.root)
+	must(t, os.Chmod(own.root, 0o755))
+	return &own
+}
+
 // mount copies the files beside a config file into the container, and returns the folder that holds them.
 func (r *run) mount(c *container, config, as string) string {
 	from, to := filepath.Dir(config), filepath.Dir(as)

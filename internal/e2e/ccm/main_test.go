@@ -28,9 +28,10 @@ import (
 func TestBuiltBinary(t *testing.T) {
 	s := newStage(t)
 	s.run(t, "vSphere", func(r *run) { testVSphere(r, "useServiceAccountCredentials=false") })
-	s.run(t, "vSphereWithServiceAccountCredentials", func(r *run) { testVSphere(r, "useServiceAccountCredentials=true") })
-	for _, p := range []nutanixtest.Profile{nutanixtest.PC73OverAOS70, nutanixtest.HiddenFromV4, nutanixtest.OtherBIOSUUID} {
-		s.run(t, "Nutanix/"+string(p), func(r *run) { testNutanix(r, p) })
+	s.run(t, "vSphereWithServiceAccountCredentials", func(r *run) { testenv.Slow(r); testVSphere(r, "useServiceAccountCredentials=true") })
+	s.run(t, "Nutanix/"+string(nutanixtest.PC73OverAOS70), func(r *run) { testNutanix(r, nutanixtest.PC73OverAOS70) })
+	for _, p := range []nutanixtest.Profile{nutanixtest.HiddenFromV4, nutanixtest.OtherBIOSUUID} {
+		s.run(t, "Nutanix/"+string(p), func(r *run) { testenv.Slow(r); testNutanix(r, p) })
 	}
 	s.run(t, "PrismUpgradeAndA404Proxy", testPrismUpgrade)
 	s.run(t, "MixedCluster", testMixedCluster)
@@ -42,9 +43,9 @@ func TestBuiltBinary(t *testing.T) {
 	s.run(t, "NoJobIsDropped", testNoJobIsDropped)
 	s.run(t, "AnEditedConfigEndsTheProcess", testEditedConfig)
 	t.Run("Image", func(t *testing.T) {
-		archive := packImage(t, s.binary)
+		image := (&run{T: t}).unpack(packImage(t, s.binary), runtime.GOARCH)
 		for name, test := range stockDeployments {
-			s.run(t, name, func(r *run) { test(r, r.unpack(archive, runtime.GOARCH)) })
+			s.run(t, name, func(r *run) { test(r, image.clone(r.T)) })
 		}
 	})
 	s.run(t, "WrongConfigEndsTheProcess", testWrongConfig)
@@ -169,7 +170,7 @@ func testMixedCluster(r *run) {
 	}
 	must(r.T, r.cluster.Add(r.Context(), instances.Node{Name: "edge", ProviderID: "metal3://a/b/c"}))
 	r.install("provider=providerkit", "platforms={vsphere,nutanix,ibm,harvester}")
-	r.start("--cloud-config="+path, "--platform-wait=1s")
+	r.start("--cloud-config="+path, "--platform-wait=300ms")
 	r.wantInitialized(nodes...)
 
 	for i, down := range platforms {
