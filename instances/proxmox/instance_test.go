@@ -100,7 +100,7 @@ func TestAddresses(t *testing.T) {
 
 // A refresh reads no config that it knows, and must still notice all that one can come to say.
 func TestRefreshIsCheapAndNoticesChanges(t *testing.T) {
-	s := newServer(t, proxmoxtest.Options{CAPMOX: true})
+	s := newServer(t, proxmoxtest.Options{})
 	var nodes []instances.Node
 	for i := range 40 {
 		if n := addVM(t, s, fmt.Sprint("vm-", i)); i < 20 {
@@ -133,7 +133,7 @@ func TestRefreshIsCheapAndNoticesChanges(t *testing.T) {
 		t.Errorf("after a NIC was plugged in: %s, %v", addressesOf(d), err)
 	}
 	must(t, s.DestroyVM("vm-0"))
-	addVM(t, s, "vm-0")
+	nodes = append(nodes, addVM(t, s, "vm-0")) // with the same providerID
 	if d, _, err := refresh(); !errors.Is(err, instances.ErrAbsent) {
 		t.Errorf("after its VMID and name were reused: %s, %v", d.Match, err)
 	}
