@@ -171,7 +171,8 @@ func DefaultRoute(gateway netip.Addr) Route {
 
 // WithMACs returns a copy of c that is tied to a machine's NICs, given in device order, so that it
 // works whatever the guest would have named them. Each NIC of c with no MAC and no Match takes the
-// next MAC that c does not mention. It is an error if c has a NIC that the machine lacks.
+// next MAC that c does not mention; but if all of them are called ethN, and the machine's NIC N is free,
+// each takes that one. It is an error if c has a NIC that the machine lacks.
 func (c Config) WithMACs(macs ...string) (Config, error) {
 	free, unused := make([]string, len(macs)), map[string]bool{}
 	for i, mac := range macs {
@@ -189,18 +190,33 @@ func (c Config) WithMACs(macs ...string) (Config, error) {
 		}
 		delete(unused, canonicalMAC(nic.MAC))
 	}
+	byKernelName := map[string]string{}
+	for i, mac := range free {
+		if unused[mac] {
+			byKernelName[fmt.Sprint("eth", i)] = mac
+		}
+	}
+	inOrder := slices.ContainsFunc(c.Interfaces, func(nic Interface) bool { return nic.untied() && byKernelName[nic.Name] == "" })
+
 	free = slices.DeleteFunc(free, func(mac string) bool { return !unused[mac] })
 	c.Interfaces = slices.Clone(c.Interfaces)
 	for i, nic := range c.Interfaces {
-		if !nic.ethernet() || nic.Name == "lo" || nic.MAC != "" || nic.Match.Name != "" || nic.Match.Driver != "" {
-			continue
-		}
-		if len(free) == 0 {
+		switch {
+		case !nic.untied():
+		case !inOrder:
+			c.Interfaces[i].MAC = byKernelName[nic.Name]
+		case len(free) == 0:
 			return Config{}, &FieldError{Path: fmt.Sprintf("Interfaces[%d]", i), Reason: fmt.Sprintf("the machine has %d NICs, and none is left for %q", len(macs), nic.Name)}
+		default:
+			c.Interfaces[i].MAC, free = free[0], free[1:]
 		}
-		c.Interfaces[i].MAC, free = free[0], free[1:]
 	}
 	return c, nil
+}
+
+// untied reports whether i is a NIC that the guest could find only by its name.
+func (i Interface) untied() bool {
+	return i.ethernet() && i.Name != "lo" && i.MAC == "" && i.Match.Name == "" && i.Match.Driver == ""
 }
 
 // Lower returns the names of the interfaces that i is built on. A NIC has none.

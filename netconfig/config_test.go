@@ -119,6 +119,25 @@ func TestWithMACsTiesNICsInOrder(t *testing.T) {
 	}
 }
 
+func TestWithMACsGivesEthNTheNthNIC(t *testing.T) {
+	const a, b = "52:54:00:00:00:0a", "52:54:00:00:00:0b"
+	for names, want := range map[string][]string{
+		"eth1 eth0": {b, a},
+		"eth1":      {b},
+		"eth1 eth2": {a, b}, // the machine has no NIC 2, so these are only labels
+		"eth1 wan":  {a, b},
+	} {
+		tied, err := netconfig.Dynamic(strings.Fields(names)...).WithMACs(a, b)
+		var got []string
+		for _, nic := range tied.Interfaces {
+			got = append(got, nic.MAC)
+		}
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, %v; want %q", names, got, err, want)
+		}
+	}
+}
+
 func ExampleConfig_Validate() {
 	config := netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.MustParseAddr("192.0.2.10"))
 	config.Interfaces[0].MTU = 90000
