@@ -72,8 +72,9 @@ type Snippet struct {
 	Data   []byte
 	Before bool // its commands and files come before the bootstrap payload's
 
-	// Default makes a cloud-config give way: each of its values, lists included, is used only if no other
-	// part sets that key. Use it for a provider's own settings, such as package_update, that users may change.
+	// Default makes a cloud-config give way: each of its values, lists included, is used only if neither the
+	// payload nor another snippet sets that key. Use it for a provider's own settings, such as package_update,
+	// that users may change.
 	// Beside an Ignition or Talos payload it is left out.
 	Default bool
 }

@@ -7,12 +7,15 @@ import (
 )
 
 // dropOverridden takes out of each default what another document sets, or an earlier default.
-// It returns the documents that have anything left.
-func dropOverridden(docs []*document) []*document {
-	if !slices.ContainsFunc(docs, func(d *document) bool { return d.yields }) {
+// It returns the documents that have anything left. Additions are the provider's own, and are joined instead.
+func (d Data) dropOverridden(docs []*document) []*document {
+	if !slices.ContainsFunc(docs, func(doc *document) bool { return doc.yields }) {
 		return docs
 	}
 	set := keySet{}
+	if d.Hostname != "" {
+		set["hostname"], set["fqdn"] = nil, nil
+	}
 	for _, doc := range docs {
 		if !doc.yields && doc.tree != nil {
 			set.add(doc.tree)
@@ -25,7 +28,7 @@ func dropOverridden(docs []*document) []*document {
 			doc.text = string(yamltree.Document(configHeader, doc.tree))
 		}
 	}
-	return slices.DeleteFunc(docs, func(d *document) bool { return d.yields && len(d.tree.Fields) == 0 })
+	return slices.DeleteFunc(docs, func(doc *document) bool { return doc.yields && len(doc.tree.Fields) == 0 })
 }
 
 // A keySet has the keys that hold a value. A map's has its own keys, and any other's is nil.

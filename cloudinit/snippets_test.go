@@ -88,6 +88,23 @@ func TestADefaultGivesWayToEveryOtherPart(t *testing.T) {
 	wantError(t, err, "has to be a cloud-config")
 }
 
+func TestADefaultIsKeptBesideWhatWeAdd(t *testing.T) {
+	data := cloudinit.Data{
+		Hostname: "worker-1", DHClient: []string{"eth0"}, Single: true,
+		Additions: cloudinit.Additions{SSHKeys: []string{"ssh-ed25519 AAAA"}, GuestAgent: cloudinit.QEMUAgent},
+		Snippets:  []cloudinit.Snippet{{Default: true, Data: []byte("{bootcmd: [early], users: [{name: ops}], packages: [nfs-common], hostname: other}")}},
+	}
+	got := string(must(data.NoCloud())["user-data"])
+	for _, want := range []string{"- early", "- default", "name: ops", "- qemu-guest-agent", "- nfs-common"} {
+		if !strings.Contains(strings.NewReplacer(`"`, "", "'", "").Replace(got), want) {
+			t.Errorf("%q is lost", want)
+		}
+	}
+	if strings.Contains(got, "hostname:") {
+		t.Error("the default overrides the metadata's hostname")
+	}
+}
+
 func TestAddedKeysKeepTheDefaultUser(t *testing.T) {
 	keys := cloudinit.Additions{SSHKeys: []string{"ssh-ed25519 AAAA"}}
 	eachMode(t, func(t *testing.T, j *judge.Judge, single bool) {
@@ -128,4 +145,14 @@ func TestTheValueLimitHoldsForAllPartsTogether(t *testing.T) {
 	half := "#cloud-config\na: |\n" + strings.Repeat("\n", 700_000)
 	_, err := cloudinit.Data{Bootstrap: []byte(half), Snippets: snippets(half)}.UserData()
 	wantError(t, err, "Snippets[0]", "YAML size limit of 1200000")
+}
+
+func TestTheValueLimitTakesDenseFilesThatFillASecret(t *testing.T) {
+	for _, row := range []string{"1,2,3,4,5,6,7,8,9,0", `{"a":1,"b":[2,3],"c":{"d":"e"}},`, "#", ""} {
+		row = "    " + row + "\n"
+		text := "#cloud-config\nwrite_files:\n- path: /a\n  content: |\n    a\n" + strings.Repeat(row, 1<<20/len(row))
+		if _, err := (cloudinit.Data{Bootstrap: []byte(text)}).UserData(); err != nil {
+			t.Errorf("%q: %v", row, err)
+		}
+	}
 }

@@ -92,13 +92,13 @@ func (d Data) documents(payload string, t target) ([]*document, agent, error) {
 			faults = append(faults, t.check(doc))
 		}
 	}
-	docs = dropOverridden(docs)
+	docs = d.dropOverridden(docs)
 	ours, err := d.additionsDocument(docs, a, t)
 	if err := errors.Join(append(faults, leaves(err)...)...); err != nil {
 		return nil, a, err
 	}
 	if len(ours.tree.Fields) > 0 {
-		docs = dropOverridden(append([]*document{ours}, docs...))
+		docs = append([]*document{ours}, docs...)
 	}
 	return docs, a, errors.Join(checkExits(docs, t.single), checkOwners(docs))
 }
