@@ -27,6 +27,24 @@ func TestEverydayNetplanFilesAreReadAndRendered(t *testing.T) {
 	})
 }
 
+func TestARouteMaySpellOutItsDefaults(t *testing.T) {
+	parse := func(more string) (netconfig.Config, error) {
+		return cloudinit.ParseNetwork([]byte("version: 2\nethernets: {eth0: {dhcp4: true, routes: [{to: 10.0.0.0/8, via: 192.0.2.1" + more + "}]}}"))
+	}
+	if diff := cmp.Diff(must(parse("")), must(parse(", scope: global, type: unicast")), sameConfig); diff != "" {
+		t.Error(diff)
+	}
+	_, err := parse(", scope: link, type: blackhole")
+	wantError(t, err, `"scope"`, `"type"`)
+}
+
+func TestANoBreakSpaceIsNamedAsTheCause(t *testing.T) {
+	_, err := cloudinit.ParseNetwork([]byte("network:\n  version:\u00a02\n  ethernets:\n    eth0: {dhcp4: true}\n"))
+	wantError(t, err, "line 2 has a no-break space")
+	_, err = cloudinit.Data{Snippets: snippets("#cloud-config\nntp:\n\u00a0\u00a0enabled: true\n")}.UserData()
+	wantError(t, err, "line 3", "no-break space")
+}
+
 func TestV1SubnetTypesForIPv6(t *testing.T) {
 	for kind, want := range map[string]string{"ipv6_slaac": "ipv6_slaac", "ipv6_dhcpv6-stateless": "ipv6_slaac", "ipv6_dhcpv6-stateful": "dhcp6"} {
 		config := must(cloudinit.ParseNetwork([]byte("version: 1\nconfig: [{type: physical, name: eth0, subnets: [{type: " + kind + "}]}]")))

@@ -209,8 +209,15 @@ func (r *reader) routeV2(o *object) netconfig.Route {
 	route.Table, route.From = r.number(o.get("table")), r.addr(o.get("from"))
 	route.MTU, route.MSS = r.number(o.get("mtu")), r.number(o.get("advertised-mss"))
 	route.Metric, route.OnLink = r.number(o.get("metric")), r.boolean(o.get("on-link"))
-	if scope := o.get("scope"); scope != nil && (scope.Text != "link" || route.Via.IsValid()) {
-		r.fault(scope, unsupported(`unsupported value for "scope"; only link, on a route without a gateway, is supported`))
+	implied := "link"
+	if route.Via.IsValid() {
+		implied = "global"
+	}
+	if scope := o.get("scope"); scope != nil && scope.Text != implied {
+		r.fault(scope, unsupported(`unsupported value for "scope"; a route with a gateway is global, and one without is link`))
+	}
+	if kind := o.get("type"); kind != nil && kind.Text != "unicast" {
+		r.fault(kind, unsupported(`unsupported value for "type"; only unicast is supported`))
 	}
 	o.done()
 	return route

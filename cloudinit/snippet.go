@@ -1,6 +1,7 @@
 package cloudinit
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,6 +45,8 @@ func (d *document) checkSnippet() error {
 		switch key := f.Key.Text; {
 		case slices.Contains(mergeKeys, key) && (d.before || !appends(f.Value)):
 			return d.fault(f.Key.Line, unsupported("%s could replace or reorder the bootstrap's lists; remove it, since lists are always joined", key))
+		case strings.HasPrefix(key, "\u00a0"):
+			return d.fault(f.Key.Line, errors.New("this line is indented with a no-break space, so cloud-init would ignore it; use plain spaces"))
 		case key == "network":
 			return d.fault(f.Key.Line, unsupported("cloud-init takes no network-config from user-data; give it as the machine's network"))
 		case key == "ignition" || key == "variant":

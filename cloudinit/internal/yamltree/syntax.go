@@ -40,6 +40,8 @@ var (
 	fromZero = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 	// For these it gives the line where the enclosing map, list or text starts, which may be far above.
 	farAbove = regexp.MustCompile(`^(did not find expected (key|'-' indicator)|found a tab character)`)
+	// Text that is copied from a web page has these in its indents and after its keys.
+	falseSpace = regexp.MustCompile(`(?m)(^[ -]*|:)\x{a0}`)
 )
 
 // syntaxError gives the parser's error its true line, and takes any of the document's text out of it.
@@ -62,6 +64,9 @@ func syntaxError(err error, data []byte) *Error {
 		text += "; indent with spaces, not tabs, and quote a value that starts with @, % or a backquote"
 	case strings.Contains(text, "exceeded max depth"):
 		return &Error{line, tooDeep()}
+	}
+	if at := falseSpace.FindIndex(data); at != nil {
+		text += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", lineAt(data, at[0]))
 	}
 	return &Error{line, errors.New("not valid YAML: " + text)}
 }
