@@ -13,7 +13,7 @@ need_debian "A guest"
 if ! installed guests-host $revision; then
 	debian_unpack_all bookworm guests/host mmdebstrap systemd-container qemu-system-x86 qemu-utils genisoimage \
 		e2fsprogs dnsmasq-base iproute2 util-linux mount openssh-client iputils-ping
-	for program in usr/bin/{systemd-nspawn,qemu-system-x86_64,qemu-img,genisoimage,unshare,nsenter,ssh,ssh-keygen} \
+	for program in usr/bin/{systemd-nspawn,qemu-system-x86_64,qemu-img,genisoimage,unshare,ssh,ssh-keygen} \
 		usr/sbin/dnsmasq sbin/mke2fs bin/{ip,mount,ping}; do
 		debian_wrap guests/host "$program"
 	done
@@ -25,10 +25,12 @@ fi
 image() {
 	local dir=$TOOLS/guests/$1 root=$TOOLS/guests/$1/root
 	installed "guest-$1" $revision && return
+	perl -c "$host/usr/bin/mmdebstrap" 2>/dev/null || unavailable "A guest" "building one needs Debian's perl package"
 	rm -rf --one-file-system "$dir"
 	mkdir -p "$dir"
 	# The namespace takes mmdebstrap's mounts with it, however the build ends.
-	"$host/run/unshare" --mount perl "$host/usr/bin/mmdebstrap" --quiet --mode=root --variant=apt \
+	# It runs the machine's own perl and apt, which the unpacked libraries may be too old for.
+	"$host/run/unshare" --mount env -u LD_LIBRARY_PATH perl "$host/usr/bin/mmdebstrap" --quiet --mode=root --variant=apt \
 		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg --aptopt="$(apt-config dump Acquire::http Acquire::https; echo "Acquire::Retries 3;")" \
 		--dpkgopt=force-unsafe-io --customize-hook='rm -rf "$1"/usr/share/doc "$1"/usr/share/man "$1"/usr/share/locale' \
 		--include=linux-image-cloud-amd64,tiny-initramfs,systemd-sysv,udev,dbus,apparmor,cloud-init \

@@ -76,6 +76,9 @@ func TestDHCPModeTakesOverFromTheGuestsOwnClient(t *testing.T) {
 	t.Parallel()
 	for _, image := range []guest.Image{guest.Debian12Netplan, guest.Debian12Ifupdown} {
 		t.Run(string(image), func(t *testing.T) {
+			if image == guest.Debian12Ifupdown {
+				testenv.Slow(t)
+			}
 			n := lab(t)
 			secret := must(dhcpMode("enp1s0").KubeVirt())
 			delete(secret, "networkdata")

@@ -9,16 +9,17 @@ import (
 	"github.com/providerkit/providerkit/netconfig"
 )
 
-var images = []guest.Image{guest.Debian12Netplan, guest.Debian13Netplan, guest.Debian12Ifupdown}
-
 func bootWith(n *guest.Network, m guest.Machine, config netconfig.Config) *guest.Guest {
 	return n.Boot(m, onKubeVirt(cloudinit.Data{Bootstrap: []byte(join), Network: must(config.WithMACs(guest.MACs(m.NICs)...))}))
 }
 
 func TestTheDefaultNetworkVersionDeliversEverything(t *testing.T) {
 	t.Parallel()
-	for _, image := range images {
+	for _, image := range []guest.Image{guest.Debian12Netplan, guest.Debian13Netplan, guest.Debian12Ifupdown} {
 		t.Run(string(image), func(t *testing.T) {
+			if image == guest.Debian13Netplan {
+				testenv.Slow(t)
+			}
 			n := lab(t)
 			n.Run("ip route add 192.0.2.10 dev lan2; ip address add 2001:db8:7::1/48 dev lan3 nodad")
 			config := netconfig.Dynamic("eth0", "eth1")
@@ -42,6 +43,7 @@ func TestTheDefaultNetworkVersionDeliversEverything(t *testing.T) {
 }
 
 func TestRoutesAndRulesOutliveTheUserData(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	config := must(cloudinit.ParseNetwork([]byte(`version: 2
 ethernets:

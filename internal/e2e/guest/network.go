@@ -49,8 +49,9 @@ func NewNetwork(t *testing.T) *Network {
 	check(t, err)
 
 	// The agent is the namespaces' first process, so all in them ends when its input does.
+	// It runs the machine's own programs too, which unshare's libraries may be too old for.
 	cmd := exec.Command("/bin/sh", "-ec", `echo $$ >"$1/cgroup.procs"
-exec unshare --net --mount --pid --cgroup --fork --kill-child --mount-proc sh -c "mount -t tmpfs none /run || exit
+exec unshare --net --mount --pid --cgroup --fork --kill-child --mount-proc env -u LD_LIBRARY_PATH sh -c "mount -t tmpfs none /run || exit
 $2"`, "sh", cgroup, agent)
 	cmd.Env = []string{"PATH=" + tools + ":/usr/bin:/bin"}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, inRead, outWrite, os.Stderr
