@@ -29,8 +29,14 @@ type pools struct {
 
 // A holding is a machine's place in its pool. It is zero for a machine that has no pool.
 type holding struct {
-	ipam.Allocator
+	allocator
 	owner ipam.Owner
+}
+
+// An allocator is an [ipam.Pool] or a [claims.Client].
+type allocator interface {
+	ipam.Allocator
+	Adopt(ctx context.Context, req ipam.Request, former func(ipam.Owner) bool) (ipam.Lease, error)
 }
 
 func (p *pools) open(m *KitMachine, cluster, mark string) (holding, error) {
@@ -48,8 +54,8 @@ func (p *pools) open(m *KitMachine, cluster, mark string) (holding, error) {
 		store, err = harvester.NewStore(p.harvester, ref.Name)
 	default:
 		// Here the UID is safe: it goes into an owner reference, which clusterctl move rewrites.
-		allocator, err := claims.New(p.management, claims.Config{Pool: ref, OwnerKind: kitMachineKind, ClusterName: cluster})
-		return holding{allocator, ipam.Owner{Name: m.Namespace + "/" + m.Name, UID: string(m.UID)}}, err
+		client, err := claims.New(p.management, claims.Config{Pool: ref, OwnerKind: kitMachineKind, ClusterName: cluster})
+		return holding{client, ipam.Owner{Name: m.Namespace + "/" + m.Name, UID: string(m.UID)}}, err
 	}
 	if err != nil {
 		return holding{}, err
@@ -58,35 +64,36 @@ func (p *pools) open(m *KitMachine, cluster, mark string) (holding, error) {
 }
 
 // network returns the first NIC's config, and reserves its address. With no pool and no name servers it is empty.
-func (h holding) network(ctx context.Context, servers []string) (config netconfig.Config, err error) {
-	dns := make([]netip.Addr, len(servers))
-	for i, server := range servers {
-		if dns[i], err = netip.ParseAddr(server); err != nil {
-			return config, fmt.Errorf("spec.dns: %w", err)
-		}
-	}
-	if h.Allocator == nil {
-		if len(dns) > 0 {
-			config = netconfig.Dynamic("eth0")
-			config.Interfaces[0].DNS.Servers = dns
-		}
-		return config, nil
+func (h holding) network(ctx context.Context, servers []string) (netconfig.Config, error) {
+	// Bad name servers are refused before an address is taken.
+	if config, err := dhcpWith(servers); err != nil || h.allocator == nil {
+		return config, err
 	}
 	lease, err := h.Reserve(ctx, ipam.Request{Owner: h.owner})
 	if err != nil {
-		return config, fmt.Errorf("%s: %w", ipam.Reason(err), err)
+		return netconfig.Config{}, fmt.Errorf("%s: %w", ipam.Reason(err), err)
 	}
-	return netconfig.Static(lease.Address, lease.Gateway, dns...), nil
+	gateway, _ := lease.Gateway.MarshalText() // empty if there is none
+	return netconfig.ParseStatic(lease.Address.String(), "", string(gateway), servers...)
+}
+
+func dhcpWith(servers []string) (config netconfig.Config, _ error) {
+	if len(servers) > 0 {
+		config = netconfig.Dynamic("eth0")
+	}
+	for _, server := range servers {
+		ip, err := netip.ParseAddr(server)
+		if err != nil {
+			return config, fmt.Errorf("spec.dns: %w", err)
+		}
+		config.Interfaces[0].DNS.Servers = append(config.Interfaces[0].DNS.Servers, ip)
+	}
+	return config, nil
 }
 
 // adopt makes an adopted VM's address the machine's, so that the pool gives it to no other, and frees it
 // with the machine. It reports whether to try again soon.
 func (h holding) adopt(ctx context.Context, s scope, vm string) (again bool) {
-	pool, ok := h.Allocator.(*ipam.Pool)
-	if !ok {
-		s.set(conditionAddress, metav1.ConditionFalse, "Unsupported", "a claim cannot ask for an address; keep the VM's claim, or exclude its address from the pool")
-		return false
-	}
 	// Providers call a machine "namespace/name".
 	former := func(o ipam.Owner) bool {
 		return o.Name == s.Namespace+"/"+s.Name || o.Name == s.Namespace+"/"+s.machine.Name || o.Name == s.Namespace+"/"+vm
@@ -105,11 +112,11 @@ func (h holding) adopt(ctx context.Context, s scope, vm string) (again bool) {
 		if err != nil {
 			continue // a host name
 		}
-		switch _, err := pool.Adopt(ctx, ipam.Request{Owner: h.owner, Address: ip}, former); {
+		switch _, err := h.Adopt(ctx, ipam.Request{Owner: h.owner, Address: ip}, former); {
 		case err == nil:
 			s.set(conditionAddress, metav1.ConditionTrue, conditionAddress, "")
 			return false
-		case failure == nil && !errors.Is(err, ipam.ErrNoMatch):
+		case (failure == nil || errors.Is(failure, ipam.ErrUnsupported)) && !errors.Is(err, ipam.ErrNoMatch):
 			failure = err
 		}
 	}
@@ -118,5 +125,5 @@ func (h holding) adopt(ctx context.Context, s scope, vm string) (again bool) {
 	} else {
 		s.set(conditionAddress, metav1.ConditionTrue, "NotInPool", "the VM has no address of the pool's")
 	}
-	return failure != nil
+	return failure != nil && !errors.Is(failure, ipam.ErrUnsupported)
 }

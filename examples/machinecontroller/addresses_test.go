@@ -1,7 +1,14 @@
 package main
 
 import (
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/ipam/claims"
 )
 
 func adoptedAddress(w *world) {
@@ -33,4 +40,49 @@ func adoptedAddress(w *world) {
 		}
 	}
 	must(w.T, pool.Release(w.Context(), stranger))
+}
+
+// adoptedClaim starts from claims as Cluster API Provider vSphere leaves them.
+func adoptedClaim(w *world) {
+	const release = "ipam.cluster.x-k8s.io/ReleaseAddress"
+	pool := claims.PoolRef{APIGroup: "ipam.cluster.x-k8s.io", Kind: "InClusterIPPool", Name: "nodes"}
+	object := func(kind, name string, spec map[string]any) *unstructured.Unstructured {
+		spec["poolRef"] = map[string]any{"apiGroup": pool.APIGroup, "kind": pool.Kind, "name": pool.Name}
+		return &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "ipam.cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": map[string]any{"namespace": w.namespace, "name": name}, "spec": spec,
+		}}
+	}
+	for _, c := range []struct{ name, holder, ip string }{{"ours", "ours", "192.0.2.7"}, {"disputed", "stranger", "192.0.2.8"}, {"unclaimed", "", "192.0.2.9"}} {
+		claim := object("IPAddressClaim", c.name+"-0-0", map[string]any{"clusterName": clusterName})
+		if c.holder != "" {
+			claim.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: kitMachineKind.Group + "/v1beta1", Kind: "VSphereVM", Name: c.holder, UID: "old"}})
+			claim.SetFinalizers([]string{release, "vspherevm.infrastructure.cluster.x-k8s.io/ip-claim-protection"})
+			w.create(claim)
+			w.create(object("IPAddress", claim.GetName(), map[string]any{"claimRef": map[string]any{"name": claim.GetName()}, "address": c.ip, "prefix": int64(24)}))
+		}
+		node, err := w.vcenter.AddVM(c.name, netip.MustParseAddr(c.ip))
+		must(w.T, err)
+		spec := w.spec()
+		spec.ProviderID, spec.Pool = node.ProviderID, pool
+		w.add(c.name, spec)
+		w.up(c.name)
+		w.pass(c.name)
+		if w.get(c.name).Annotations[refAnnotation] == "" {
+			w.Error("the VM's Ref is not stored")
+		}
+
+		switch c.holder {
+		case "":
+			w.wantCondition(c.name, conditionAddress, isFalse, ipam.Reason(ipam.ErrUnsupported), "exclude")
+		case c.name:
+			w.wantCondition(c.name, conditionAddress, isTrue, conditionAddress, "")
+			must(w.T, w.admin.Get(w.Context(), w.key(claim.GetName()), claim))
+			if !metav1.IsControlledBy(claim, w.get(c.name)) || len(claim.GetOwnerReferences()) != 1 || !slices.Equal(claim.GetFinalizers(), []string{release}) {
+				w.Errorf("the claim has the owners %v and the finalizers %q", claim.GetOwnerReferences(), claim.GetFinalizers())
+			}
+		default:
+			w.wantCondition(c.name, conditionAddress, isFalse, ipam.Reason(ipam.ErrAddressTaken), c.holder)
+		}
+		w.down(c.name)
+	}
 }

@@ -30,6 +30,7 @@ import (
 const (
 	finalizer          = "infrastructure.cluster.x-k8s.io/kitmachine"
 	skipEtcdAnnotation = "infrastructure.cluster.x-k8s.io/skip-etcd-removal"
+	refAnnotation      = "infrastructure.cluster.x-k8s.io/vm-ref"
 
 	conditionNode = "NodeInitialized"
 	conditionEtcd = etcdkube.ConditionRemoved
@@ -90,7 +91,7 @@ func (r *reconciler) pass(ctx context.Context, s scope) (time.Duration, error) {
 		return 0, err
 	}
 	vm.Poll = r.poll
-	want := provision.Machine{Name: s.Name, Owner: r.mark(s), ProviderID: s.Spec.ProviderID}
+	want := provision.Machine{Name: s.Name, Owner: r.mark(s), ProviderID: s.Spec.ProviderID, Ref: s.Annotations[refAnnotation]}
 	if deleting {
 		return r.down(ctx, s, vm, want, pool)
 	}
@@ -107,7 +108,12 @@ func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner,
 		return 0, err
 	}
 	result, errEnsure := vm.Ensure(ctx, want)
-	if err := r.save(ctx, s, func(m *KitMachine) { m.Spec.ProviderID = result.ProviderID }); err != nil {
+	remember := func(m *KitMachine) {
+		if m.Spec.ProviderID = result.ProviderID; result.Ref != "" {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, refAnnotation, result.Ref)
+		}
+	}
+	if err := r.save(ctx, s, remember); err != nil {
 		return 0, errors.Join(errEnsure, err)
 	}
 	result.SetConditions(&s.Status.Conditions, s.Generation)
@@ -122,7 +128,7 @@ func (r *reconciler) up(ctx context.Context, s scope, vm *provision.Provisioner,
 			s.Status.Addresses = append(s.Status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Role), Address: a.IP.String()})
 		}
 	}
-	if result.Adopted && pool.Allocator != nil && pool.adopt(ctx, s, result.Instance.Name) {
+	if result.Adopted && pool.allocator != nil && pool.adopt(ctx, s, result.Instance.Name) {
 		result.RequeueAfter = r.poll
 	}
 	if !result.Ready {
@@ -201,7 +207,7 @@ func (r *reconciler) down(ctx context.Context, s scope, vm *provision.Provisione
 		return deletion.RequeueAfter, err
 	}
 
-	if pool.Allocator != nil {
+	if pool.allocator != nil {
 		if err := pool.Release(ctx, pool.owner); err != nil {
 			s.deleting(ipam.Reason(err), "releasing the address: "+err.Error())
 			if errors.Is(err, ipam.ErrPending) {

@@ -81,6 +81,7 @@ func TestOnAPIServer(t *testing.T) {
 	s.run(t, "CRDRefusesChangesThatWouldLeak", "vsphere", immutable)
 	s.run(t, "SampleMakesRunningMachines", "vsphere", sample)
 	s.run(t, "AdoptedAddressIsTakenOver", "vsphere", adoptedAddress)
+	s.run(t, "AdoptedClaimIsTakenOver", "vsphere", adoptedClaim)
 	s.run(t, "UnderClusterAPI", "vsphere", underClusterAPI)
 	s.run(t, "Etcd", "vsphere", etcdMembers)
 	s.run(t, "TwentyMachinesAgreeWithTheCCM", "vsphere", func(w *world) { twentyMachines(w, testenv.Build(w, "examples/ccm")) })

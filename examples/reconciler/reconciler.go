@@ -22,14 +22,14 @@ type Machine struct {
 	Cluster   string
 	Bootstrap []byte // from Cluster API's bootstrap Secret
 
-	ProviderID string
-	Conditions []metav1.Condition
+	ProviderID, Ref string
+	Conditions      []metav1.Condition
 }
 
 func (m *Machine) owner() ipam.Owner { return ipam.Owner{Name: m.Namespace + "/" + m.Name} }
 
 func (m *Machine) vm() provision.Machine {
-	return provision.Machine{Name: m.Name, Owner: m.Cluster + "/" + m.owner().Name, ProviderID: m.ProviderID}
+	return provision.Machine{Name: m.Name, Owner: m.Cluster + "/" + m.owner().Name, ProviderID: m.ProviderID, Ref: m.Ref}
 }
 
 // A Reconciler makes and removes the VMs of Machines.
@@ -59,7 +59,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, m *Machine) (time.Duration, 
 		}, nil
 	}
 	result, err := r.VMs.Ensure(ctx, vm)
-	m.ProviderID = result.ProviderID
+	m.ProviderID, m.Ref = result.ProviderID, result.Ref
 	result.SetConditions(&m.Conditions, m.Generation)
 	return result.RequeueAfter, err
 }

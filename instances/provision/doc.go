@@ -6,7 +6,7 @@
 //
 // Each call is one pass. It observes the platform, starts at most one slow step without waiting for
 // it, and says when to look again. The conditions come from that pass alone, so none can outlive its
-// cause. Nothing is remembered between passes but the providerID, which the caller stores and passes
+// cause. Nothing is remembered between passes but the providerID and Ref, which the caller stores and passes
 // back: a controller can be killed at any moment, and its successor carries on.
 //
 // A VM is the machine's if it bears the [Machine]'s Owner or, unmarked, has its providerID. No other

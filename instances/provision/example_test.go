@@ -21,11 +21,11 @@ func Example() {
 	p := provisiontest.NewFake().Provisioner()
 	network := netconfig.Static(netip.MustParsePrefix("192.0.2.10/24"), netip.MustParseAddr("192.0.2.1"))
 
-	var providerID string // these two live in the machine's object
+	var providerID, ref string // these live in the machine's object
 	var conditions []metav1.Condition
 	machine := func() provision.Machine {
 		return provision.Machine{
-			Name: "worker-1", Owner: "my-cluster/default/worker-1", ProviderID: providerID,
+			Name: "worker-1", Owner: "my-cluster/default/worker-1", ProviderID: providerID, Ref: ref,
 			BootData: func(context.Context) (cloudinit.Data, error) {
 				return cloudinit.Data{Hostname: "worker-1", Network: network}, nil
 			},
@@ -34,7 +34,7 @@ func Example() {
 
 	for ready := false; !ready; {
 		result, err := p.Ensure(ctx, machine())
-		providerID, ready = result.ProviderID, result.Ready
+		providerID, ref, ready = result.ProviderID, result.Ref, result.Ready
 		result.SetConditions(&conditions, 1)
 		if err != nil {
 			log.Fatal(err)

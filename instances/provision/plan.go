@@ -49,6 +49,9 @@ func planEnsure(f facts) plan {
 	case len(c.unreadable) > 0:
 		p.conditions.set(ConditionVMCreated, metav1.ConditionUnknown, ReasonUnreadable, cannotRead(c.unreadable))
 		p.pace = paceRetry
+	case f.machine.ProviderID != "" && f.seen.Unseen != nil:
+		p.conditions.set(ConditionVMCreated, metav1.ConditionUnknown, f.seen.Unseen.Reason, f.seen.Unseen.Message)
+		p.pace = paceRetry
 	case f.machine.ProviderID != "":
 		p.block(ReasonLost, "no VM has the providerID %q any longer, and none will be made; replace the machine", f.machine.ProviderID)
 		p.lost, p.pace = true, paceResync

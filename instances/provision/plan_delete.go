@@ -34,6 +34,8 @@ func planDelete(f facts) removal {
 		return removal{reason: ReasonOwnedByOther, message: f.disputeOver(c.disputed[0]), pace: paceRetry}
 	case len(c.unreadable) > 0:
 		return removal{reason: ReasonUnreadable, message: cannotRead(c.unreadable), pace: paceRetry}
+	case f.seen.Unseen != nil:
+		return removal{reason: f.seen.Unseen.Reason, message: f.seen.Unseen.Message, pace: paceRetry}
 	case len(f.seen.Leftovers) > 0:
 		return remove(f, StepCleanUp, "removing "+strings.Join(slices.Sorted(slices.Values(f.seen.Leftovers)), ", "), VM{})
 	}

@@ -14,7 +14,7 @@ import (
 type Platform interface {
 	// Observe reads afresh all that could be the machine's. It must work when the source, such as the
 	// template or image, is gone or misnamed. Returning no VM is proof of absence, so any search that
-	// was not answered, or that could not see where the VM would be, is an error.
+	// was not answered is an error, and one that could not see where the VM would be sets Unseen.
 	// Read the tasks first, or a creation could end unseen in between.
 	Observe(ctx context.Context, m Machine) (Observation, error)
 
@@ -33,6 +33,9 @@ type Observation struct {
 	// VMs has every VM that bears the machine's mark, has its providerID or holds its name. It leaves
 	// out a copy that merely inherited the mark, since Delete destroys each marked VM.
 	VMs []VM
+	// Unseen says why the machine's VM, if it is not in VMs, may be out of sight and not gone.
+	// The machine is then neither lost nor deleted.
+	Unseen *Problem
 	// Tasks has the running tasks that are or could be this machine's, and each step's last task if it failed.
 	Tasks []Task
 	// Leftovers names the machine's other objects, such as "Secret default/web-cloud-init".

@@ -41,6 +41,9 @@ type Machine struct {
 	// ProviderID is that of an earlier [Result], or of an existing VM to adopt. Once it is set, a missing
 	// VM is lost, and is never made again.
 	ProviderID string
+	// Ref is that of the last [Result]. A search misses a vSphere VM that was hidden from the account or
+	// moved out of its sight, and only this tells such a VM from a deleted one.
+	Ref string
 
 	// BootData is called only in a pass that needs the data, so never once the VM has started. While it
 	// is nil or fails, the machine waits, and the error's text is in the condition.
@@ -54,6 +57,8 @@ type Result struct {
 	// ProviderID is to be stored and passed back. It is the Machine's if that has one, and is otherwise
 	// empty until the VM is made, so it is always safe to assign.
 	ProviderID string
+	// Ref is the platform's handle on the VM when it was last seen. Store it and pass it back as ProviderID is.
+	Ref string
 	// Instance is the machine's VM, or nil if this pass saw none that is fully made.
 	// Its providerID is spelled as the one above, so it can be given to the Node.
 	Instance *instances.Instance
@@ -186,7 +191,7 @@ func (p *Provisioner) do(ctx context.Context, a Action) (*Problem, error) {
 
 func (p *Provisioner) result(m Machine, next plan, err error) (Result, error) {
 	r := Result{
-		ProviderID: m.ProviderID, Addresses: next.addresses, Conditions: next.conditions,
+		ProviderID: m.ProviderID, Ref: m.Ref, Addresses: next.addresses, Conditions: next.conditions,
 		Ready: next.conditions.summary().Status == metav1.ConditionTrue, Lost: next.lost,
 	}
 	if next.vm != nil {
@@ -195,7 +200,8 @@ func (p *Provisioner) result(m Machine, next plan, err error) (Result, error) {
 		if id, err := providerid.Parse(m.ProviderID); err == nil {
 			vm.ProviderID = id
 		}
-		r.Instance, r.ProviderID, r.Adopted = &vm, cmp.Or(m.ProviderID, vm.ProviderID.String()), next.vm.Owner == ""
+		r.ProviderID, r.Ref = cmp.Or(m.ProviderID, vm.ProviderID.String()), vm.Ref
+		r.Instance, r.Adopted = &vm, next.vm.Owner == ""
 	}
 	now := metav1.Now()
 	for i := range r.Conditions {

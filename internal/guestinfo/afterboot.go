@@ -34,7 +34,12 @@ func AfterBoot(get func(key string) string) map[string]string {
 	}
 	if value := get(userDataKey); value != "" {
 		text := decode(value, get(userDataKey+".encoding"))
-		switch rest := everyBoot(text); rest {
+		rest := everyBoot(text)
+		if rest == "" && get("guestinfo.metadata") == "" {
+			// With neither key, cloud-init would lose its datasource, and take the guest for a new one.
+			rest = "#cloud-config\n{}\n"
+		}
+		switch rest {
 		case "":
 			set(userDataKey, "", "")
 		case text:

@@ -71,3 +71,12 @@ func TestOnlyWhatActsAtEveryBootStays(t *testing.T) {
 		})
 	}
 }
+
+func TestAGuestWithNoMetadataKeepsItsDatasource(t *testing.T) {
+	info := map[string]string{userDataKey: "#cloud-config\nruncmd: [SECRET]\n"}
+	get := func(key string) string { return info[key] }
+	maps.Copy(info, AfterBoot(get))
+	if text := decode(info[userDataKey], "base64"); text != "#cloud-config\n{}\n" || len(AfterBoot(get)) > 0 {
+		t.Errorf("left %q, and a second call changes %q", text, AfterBoot(get))
+	}
+}

@@ -20,8 +20,8 @@ rules:
   # Bootstrap data, kubeconfigs, etcd CAs, and the credentials that a vsphere.conf names.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   # Pools of IPAM providers. A claim's owner reference blocks the KitMachine's deletion.
-  - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims], verbs: [get, create, delete]}
-  - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddresses], verbs: [get]}
+  - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims], verbs: [get, create, update, delete]}
+  - {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddresses], verbs: [get, list]}
   - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [kitmachines/finalizers], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -41,6 +41,14 @@ func lostSight(c *controller, rig SightRig) {
 	if restore(); r.Lost || d.Done || len(c.steps) > steps {
 		c.t.Fatalf("with the VM out of sight: %+v, %+v, and the steps %q", r, d, c.steps[steps:])
 	}
+	// The same holds for a machine whose providerID was never stored.
+	c.machine.ProviderID = ""
+	restore, err = rig.Hide(c.machine.Name)
+	c.must(err)
+	d, _ = c.tryDelete()
+	if restore(); d.Done {
+		c.t.Fatal("with the VM out of sight and no providerID, Delete is done")
+	}
 	c.up()
 	c.down()
 }

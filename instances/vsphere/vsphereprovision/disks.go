@@ -95,7 +95,7 @@ func (c call) ownDisks(ctx context.Context, config *types.VirtualMachineConfigIn
 		return strings.Split(strings.Trim(record, "[]"), ","), nil
 	}
 	var src source
-	if marked && len(local) > 1 {
+	if len(local) > 1 {
 		cat, err := c.readCatalog(ctx, c.templateTypes()...)
 		if err == nil {
 			err = c.readTemplate(ctx, cat, &src)
@@ -104,18 +104,22 @@ func (c call) ownDisks(ctx context.Context, config *types.VirtualMachineConfigIn
 			return nil, err
 		}
 	}
-	return ids(beyondDoubt(config, disksOf(src.devices))), nil
+	return ids(beyondDoubt(config, disksOf(src.devices), marked)), nil
 }
 
 // beyondDoubt serves a VM that has no record. It returns the system disk, and those that match the template's.
-func beyondDoubt(config *types.VirtualMachineConfigInfo, template []disk) []disk {
+func beyondDoubt(config *types.VirtualMachineConfigInfo, template []disk, marked bool) []disk {
 	_, name := split(config.Files.VmPathName)
-	local := localDisks(config)
+	all, local := disksOf(devicesOf(config)), localDisks(config)
 	return slices.DeleteFunc(slices.Clone(local), func(d disk) bool {
 		file, _, shareable := d.backing()
 		_, stem := split(file)
-		system := !shareable && (len(local) == 1 || stem == name)
-		return !system && !slices.ContainsFunc(template, func(t disk) bool { return t.Key == d.Key && t.bytes() == d.bytes() })
+		// A clone's system disk has the VM's name. Where another tool left that name free, a later disk takes it.
+		first := !slices.ContainsFunc(all, func(other disk) bool { return other.Key < d.Key && !other.volume() })
+		system := (stem == name && (marked || first)) || (len(local) == 1 && first)
+		copied := slices.ContainsFunc(template, func(t disk) bool { return t.Key == d.Key && t.bytes() == d.bytes() })
+		own := (marked && copied) || (!shareable && (system || copied))
+		return !own
 	})
 }
 

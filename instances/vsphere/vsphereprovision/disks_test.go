@@ -1,6 +1,7 @@
 package vsphereprovision_test
 
 import (
+	"encoding/base64"
 	"os"
 	"path"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere/vsphereprovision"
 	"github.com/providerkit/providerkit/instances/vsphere/vspheretest"
 )
@@ -112,7 +114,13 @@ func TestOnlyTheClonesDisksAreDestroyed(t *testing.T) {
 		byHand("adopted", nil)
 		m := r.machine(t, "adopted")
 		m.ProviderID = "vsphere://" + r.read("adopted").Config.Uuid
-		m.wantDestroyed("adopted.vmdk")
+		m.wantDestroyed("adopted.vmdk", "adopted_1.vmdk")
+	})
+	t.Run("adopted, and of another template", func(t *testing.T) {
+		byHand("foreign", nil)
+		m := r.machine(t, "foreign")
+		m.ProviderID, m.spec.Template = "vsphere://"+r.read("foreign").Config.Uuid, "ubuntu"
+		m.wantDestroyed("foreign.vmdk")
 	})
 	t.Run("a snapshot that holds another's disk goes first", func(t *testing.T) {
 		m := r.machine(t, "backed-up")
@@ -155,5 +163,23 @@ func TestBootDataIsClearedOnceTheGuestHasBooted(t *testing.T) {
 		if vm := r.read(name); (extra(vm, c.key) != "") != (c.guest != "") || extra(vm, "guestinfo.metadata") == "" {
 			t.Errorf("%s: the data is %q, and the metadata %q", name, extra(vm, c.key), extra(vm, "guestinfo.metadata"))
 		}
+	}
+}
+
+func TestAnAdoptedVMsBootDataIsCleared(t *testing.T) {
+	r := newRig(t, vspheretest.Options{})
+	must(t, r.vm("ubuntu").MarkAsVirtualMachine(t.Context(), *object.NewResourcePool(r.Client(), r.pool()), nil))
+	r.setExtra("ubuntu", "guestinfo.userdata=#cloud-config\nruncmd: [join]\n", "guestinfo.metadata.encoding=base64",
+		"guestinfo.metadata="+base64.StdEncoding.EncodeToString([]byte("instance-id: theirs\nlocal-hostname: ubuntu\n")))
+	r.wait(r.vm("ubuntu").PowerOn(t.Context()))
+	r.BootGuests()
+	m := r.machine(t, "ubuntu")
+	if m.want(provision.ReasonNameTaken); extra(r.read(m.Name), "guestinfo.userdata") == "" {
+		t.Fatal("a namesake's boot data was cleared")
+	}
+	m.ProviderID = "vsphere://" + r.read(m.Name).Config.Uuid
+	m.up()
+	if vm := r.read(m.Name); extra(vm, "guestinfo.userdata") != "" || extra(vm, "guestinfo.metadata") == "" {
+		t.Errorf("the data is %q, and the metadata %q", extra(vm, "guestinfo.userdata"), extra(vm, "guestinfo.metadata"))
 	}
 }

@@ -48,7 +48,7 @@ func (m *machine) ensure() provision.Result {
 	m.t.Helper()
 	r, err := m.provisioner().Ensure(m.t.Context(), m.Machine)
 	must(m.t, err)
-	m.ProviderID = r.ProviderID
+	m.ProviderID, m.Ref = r.ProviderID, r.Ref
 	r.SetConditions(&m.status, 1)
 	must(m.t, m.rig.Settle())
 	return r

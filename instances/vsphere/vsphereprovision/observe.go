@@ -37,7 +37,7 @@ func (c call) observe(ctx context.Context) (seen provision.Observation, _ error)
 			return seen, err
 		}
 		// Again, for a clone that ended between the two reads.
-		if found, err = c.everywhere(ctx, key, found); err != nil {
+		if found, seen.Unseen, err = c.everywhere(ctx, key, found); err != nil {
 			return seen, err
 		}
 	}
@@ -138,8 +138,7 @@ func describe(vm *mo.VirtualMachine, in instances.Instance, owner string) provis
 	out := provision.VM{
 		Instance: in, Owner: ownerOf(vm.Config, owner),
 		NeedsBootData: stage == stageCloned, New: stage == stageCloned || stage == stageConfigured,
-		// An adopted VM's boot data is not ours to change.
-		HoldsBootData: stage == stageStarted && booted(vm) && len(afterBoot(vm.Config)) > 0,
+		HoldsBootData: (stage == stageStarted || stage == "") && booted(vm) && len(afterBoot(vm.Config)) > 0,
 	}
 	if state := vm.Runtime.ConnectionState; state != types.VirtualMachineConnectionStateConnected {
 		out.Problems = append(out.Problems, provision.Problem{

@@ -3,6 +3,8 @@ package vsphereprovision
 import (
 	"testing"
 
+	"github.com/vmware/govmomi/vim25/types"
+
 	"github.com/providerkit/providerkit/instances"
 	"github.com/providerkit/providerkit/instances/provision"
 	"github.com/providerkit/providerkit/instances/vsphere"
@@ -24,10 +26,23 @@ func TestAVMThatAFailedCloneTookBackBetweenTwoReadsIsNotReported(t *testing.T) {
 	earlier := []sighting{{VM: provision.VM{Instance: instances.Instance{Ref: "vm-9999"}, Owner: m.Owner, New: true}}}
 	var found []sighting
 	err = (&platform{reader: (*inventory.Reader)(driver)}).with(t.Context(), m, func(c call) (err error) {
-		found, err = c.everywhere(t.Context(), "", earlier)
+		found, _, err = c.everywhere(t.Context(), "", earlier)
 		return err
 	})
 	if err != nil || len(found) > 0 {
 		t.Errorf("got %+v, %v", found, err)
+	}
+}
+
+func TestALaterDiskThatTookAnAdoptedVMsNameIsKept(t *testing.T) {
+	disk := func(key int32, file string) types.BaseVirtualDevice {
+		backing := &types.VirtualDiskFlatVer2BackingInfo{}
+		backing.FileName = file
+		return &types.VirtualDisk{VirtualDevice: types.VirtualDevice{Key: key, Backing: backing}}
+	}
+	config := &types.VirtualMachineConfigInfo{Files: types.VirtualMachineFileInfo{VmPathName: "[ds] web/web.vmx"}}
+	config.Hardware.Device = []types.BaseVirtualDevice{disk(2000, "[ds] images/root.vmdk"), disk(2001, "[ds] web/web.vmdk")}
+	if n := len(beyondDoubt(config, nil, false)); n > 0 {
+		t.Errorf("%d disks would be destroyed", n)
 	}
 }

@@ -25,7 +25,7 @@ type Config struct {
 }
 
 // New returns a Provisioner for machines of one spec. It does no I/O. Its error is about cfg alone:
-// a fault in spec is a condition, so that a machine with a bad spec can still be deleted.
+// a fault in spec is a condition, so that a machine with a bad spec can still be deleted, once its folder is found.
 func New(cfg Config, spec Spec) (*provision.Provisioner, error) {
 	if cfg.Driver == nil {
 		return nil, errors.New("vsphereprovision config: there is no Driver")

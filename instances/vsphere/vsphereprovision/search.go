@@ -27,9 +27,10 @@ func (c call) identified(ctx context.Context, key string) (found []sighting, err
 }
 
 // everywhere reads the marked VMs afresh, and adds those that hold, or may have held, the machine's name.
-func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (found []sighting, err error) {
+// unseen says why the machine's VM could be missing from them and yet exist.
+func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (found []sighting, unseen *provision.Problem, err error) {
 	if found, err = c.marked(ctx, key, nil); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, s := range earlier {
 		// With no key, all came from the mark, and one that is missing now went with a failed clone.
@@ -47,24 +48,58 @@ func (c call) everywhere(ctx context.Context, key string, earlier []sighting) (f
 	switch {
 	case err == nil:
 		found, err = c.namesake(ctx, key, found, folder)
-	case !errors.As(err, &unresolved):
-	case key == "":
-		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
-		// a BIOS UUID that no VM has makes the driver check every VM's name.
-		return c.search(ctx, instanceUUID(c.machine.Owner), found)
-	default:
+	case errors.As(err, &unresolved):
 		err = nil
 	}
-	switch {
-	case err != nil || slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) || s.HasProviderID || s.Instance.ProviderID.IsZero() }):
-		return found, err
-	case key == "":
-		return c.inaccessible(ctx, key, found, cat, folder)
-	case unresolved != nil && unresolved.Reason != provision.ReasonInvalidSpec: // an ambiguous name is in sight
-		// vCenter leaves what the account may not see out of every reply, with no error.
-		return nil, problem(unresolved.Reason, "%s, so the VM may be out of sight and not gone; restore the account's rights or, if it was removed, name one that exists", unresolved.Message)
+	if err != nil || slices.ContainsFunc(found, func(s sighting) bool { return c.isOurs(s) || s.HasProviderID || s.Instance.ProviderID.IsZero() }) {
+		return found, nil, err
 	}
-	return c.inaccessible(ctx, key, found, cat, c.client.ServiceContent.RootFolder)
+
+	switch {
+	case key != "":
+		if found, err = c.lastSeen(ctx, key, found); err == nil {
+			found, err = c.inaccessible(ctx, key, found, cat, c.client.ServiceContent.RootFolder)
+		}
+	case unresolved == nil:
+		found, err = c.inaccessible(ctx, key, found, cat, folder)
+	default:
+		// vCenter's index leaves out an inaccessible VM, and there is no folder to look in. A search for
+		// a BIOS UUID that no VM has makes the driver check every VM's name.
+		found, err = c.search(ctx, instanceUUID(c.machine.Owner), found)
+	}
+	if err == nil {
+		unseen, err = c.unseen(ctx, cat, folder, unresolved)
+	}
+	return found, unseen, err
+}
+
+// unseen is nil if the account can see into the spec's folder. vCenter leaves what it may not see out of
+// every search with no error, so a misspelt folder cannot be told from a hidden one.
+func (c call) unseen(ctx context.Context, cat catalog, folder ref, unresolved *provision.Problem) (*provision.Problem, error) {
+	const doubt = ", so the VM may be out of sight and not gone; restore the account's rights"
+	switch {
+	case unresolved == nil:
+	case unresolved.Reason == provision.ReasonInvalidSpec: // an ambiguous name is in sight
+		return nil, nil
+	default:
+		return &provision.Problem{Reason: unresolved.Reason, Message: unresolved.Message + doubt + " or, if there is no such thing, make it or name one that exists"}, nil
+	}
+	if sees, err := c.reader.Sees(ctx, folder.String()); err != nil || sees {
+		return nil, err
+	}
+	return &provision.Problem{Reason: ReasonFolderNotFound, Message: fmt.Sprintf("the account has no role on the folder %q%s", cat.path(folder), doubt)}, nil
+}
+
+// lastSeen adds the VM at the machine's Ref. Asked for one VM, vCenter says whether it was deleted or is forbidden.
+func (c call) lastSeen(ctx context.Context, key string, found []sighting) ([]sighting, error) {
+	if c.machine.Ref == "" {
+		return found, nil
+	}
+	found, err := c.add(ctx, key, found, ref{Type: typeVM, Value: c.machine.Ref}, nil)
+	if err != nil {
+		return nil, fmt.Errorf("the VM may be out of sight and not gone; see that the account has a role on it: %w", err)
+	}
+	return found, nil
 }
 
 func (c call) namesake(ctx context.Context, key string, found []sighting, folder ref) ([]sighting, error) {

@@ -67,6 +67,16 @@ var createTests = map[string]func(*rig){
 		r.equal(r.vm().Spec.Template.Spec.Volumes[1].CloudInitConfigDrive.UserDataSecretRef.Name, "web-cloud-init")
 		r.equal(r.vm().Spec.Template.Spec.Hostname, "node-1")
 	},
+	"what Ignition cannot carry is refused before anything is written": func(r *rig) {
+		r.boot = cloudinit.Data{Format: cloudinit.Ignition, Bootstrap: []byte(`{"ignition":{"version":"3.4.0"}}`)}
+		r.wantCondition(provision.ConditionBootDataDelivered, provision.ReasonInvalidBootData, "Ignition")
+		var err error
+		r.spec.KeyPairs = nil
+		r.boot.Network, err = netconfig.ParseStatic("192.0.2.7/24", "", "192.0.2.1")
+		r.must(err)
+		r.wantCondition(provision.ConditionBootDataDelivered, provision.ReasonInvalidBootData, "Ignition")
+		r.wantLeft()
+	},
 	"the hook edits the VM but cannot lose the mark": func(r *rig) {
 		r.cfg.Edit = func(_ context.Context, vm *virtv1.VirtualMachine) error {
 			vm.Labels, vm.Spec.Template.Spec.PriorityClassName = nil, "high"

@@ -1,0 +1,109 @@
+package claims
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/providerkit/providerkit/ipam"
+	"github.com/providerkit/providerkit/ipam/internal/kubestore"
+)
+
+// Adopt takes over the claim that holds req.Address, which the owner's machine already uses, if former is
+// true of the "namespace/name" of each of that claim's owners or, if it has none, of the claim. Any other
+// holder is [ipam.ErrAddressTaken]. An address with no claim is [ipam.ErrUnsupported], since a new claim
+// cannot ask for it.
+//
+// The claim keeps its name, so Reserve and Release pass over it: Kubernetes deletes it with the machine.
+// Adopt needs the owner's UID, and the rights to list IPAddresses and update claims.
+func (c *Client) Adopt(ctx context.Context, req ipam.Request, former func(ipam.Owner) bool) (ipam.Lease, error) {
+	m, err := c.machine(req.Owner)
+	if err != nil {
+		return ipam.Lease{}, err
+	}
+	if m.uid == "" || !req.Address.IsValid() {
+		return ipam.Lease{}, fmt.Errorf("%w: Adopt needs Request.Address and the owner's UID", ipam.ErrInvalid)
+	}
+	addr, err := c.findAddress(ctx, m, req.Address)
+	if err != nil {
+		return ipam.Lease{}, err
+	}
+	lease, err := c.takeOver(ctx, m, addr, former)
+	if err != nil {
+		return ipam.Lease{}, fmt.Errorf("IPAddressClaim %s/%s: %w", m.namespace, addr.Spec.ClaimRef.Name, err)
+	}
+	return lease, nil
+}
+
+func (c *Client) findAddress(ctx context.Context, m machine, want netip.Addr) (address, error) {
+	list, err := c.resource(addressResource, m).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return address{}, fmt.Errorf("listing IPAddresses: %w", err)
+	}
+	for _, item := range list.Items {
+		var a address
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &a); err != nil {
+			return a, fmt.Errorf("IPAddress %s: %w", item.GetName(), err)
+		}
+		ip, _ := netip.ParseAddr(a.Spec.Address) // a malformed one is nobody's
+		if ip.Unmap() == want.Unmap() && (a.Spec.PoolRef == c.config.Pool || a.Spec.PoolRef == c.config.IPv6Pool) {
+			return a, nil
+		}
+	}
+	return address{}, fmt.Errorf("%w: no claim in %s holds %s, and a new one cannot ask for it; if it lies in pool %s, exclude it there",
+		ipam.ErrUnsupported, m.namespace, want, c.config.Pool.Name)
+}
+
+func (c *Client) takeOver(ctx context.Context, m machine, addr address, former func(ipam.Owner) bool) (ipam.Lease, error) {
+	claims := c.resource(claimResource, m)
+	object, err := claims.Get(ctx, addr.Spec.ClaimRef.Name, metav1.GetOptions{})
+	var cl claim
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &cl)
+	}
+	if err != nil {
+		return ipam.Lease{}, err
+	}
+	lease, err := addr.lease(cl, 0)
+	switch {
+	case err != nil:
+		return ipam.Lease{}, err
+	case cl.DeletionTimestamp != nil:
+		return ipam.Lease{}, fmt.Errorf("%w: it is being deleted; exclude %s from the pool", ipam.ErrUnsupported, addr.Spec.Address)
+	case m.owns(cl) == nil:
+		return lease, nil
+	}
+	if err := m.take(object, former); err != nil {
+		return ipam.Lease{}, err
+	}
+	if _, err := claims.Update(ctx, object, metav1.UpdateOptions{FieldManager: kubestore.FieldManager}); err != nil {
+		return ipam.Lease{}, err
+	}
+	return lease, nil
+}
+
+// take makes the machine a claim's only owner.
+func (m machine) take(cl *unstructured.Unstructured, former func(ipam.Owner) bool) error {
+	owners, finalizers := cl.GetOwnerReferences(), cl.GetFinalizers()
+	if len(owners) == 0 {
+		owners = []metav1.OwnerReference{{Kind: claimKind, Name: cl.GetName()}}
+	}
+	for _, o := range owners {
+		if former == nil || !former(ipam.Owner{Name: m.namespace + "/" + o.Name, UID: string(o.UID)}) {
+			return fmt.Errorf("%w: it belongs to %s %s", ipam.ErrAddressTaken, o.Kind, o.Name)
+		}
+		// A provider names its finalizer after its kind, and will no longer remove it.
+		domain := strings.ToLower(schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind().String())
+		finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return strings.Split(f, "/")[0] == domain })
+	}
+	cl.SetFinalizers(finalizers)
+	cl.SetOwnerReferences(m.newClaim("", PoolRef{}, "").OwnerReferences)
+	return nil
+}
