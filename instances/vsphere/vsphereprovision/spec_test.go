@@ -145,8 +145,10 @@ func TestWhatIsWrongIsNamedBeforeAnythingIsCreated(t *testing.T) {
 			c.change(m)
 			m.want(c.reason, c.phrases...)
 			m.wantVMs(0)
-			if !m.delete().Done {
-				t.Error("the machine cannot be deleted")
+			// A place that is not found could be hidden, and hold the VM.
+			hidden := c.reason == vsphereprovision.ReasonDatacenterNotFound || c.reason == vsphereprovision.ReasonFolderNotFound
+			if d := m.delete(); d.Done == hidden {
+				t.Errorf("Delete gave %+v", d)
 			}
 		})
 	}
