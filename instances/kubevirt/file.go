@@ -32,7 +32,7 @@ func readKubeVirtFile(path string) (file kubeVirtFile, _ error) {
 	}
 	file.InstancesV2.Enabled, file.InstancesV2.Topology, file.LoadBalancer.Enabled = true, true, true
 	if err := yaml.Unmarshal(data, &file); err != nil {
-		return file, fmt.Errorf("%s: %w; want YAML in which kubeconfig is a path, instancesV2 and loadBalancer are sections, "+
+		return file, fmt.Errorf("%s: %w; want YAML, indented with spaces, in which kubeconfig is a path, instancesV2 and loadBalancer are sections, "+
 			"and their switches are true or false", path, driverkit.ParseError(data, err))
 	}
 	file.Kubeconfig, file.Namespace = strings.TrimSpace(file.Kubeconfig), strings.TrimSpace(file.Namespace)

@@ -81,7 +81,7 @@ func (c Config) withKubeconfig(read func() (kubeconfig, error)) (Config, error) 
 func parseKubeconfig(source string, data []byte) (kubeconfig, error) {
 	raw, err := clientcmd.Load(data)
 	if err != nil {
-		return kubeconfig{}, fmt.Errorf("%s: not a valid kubeconfig: %w", source, driverkit.ParseError(data, err))
+		return kubeconfig{}, fmt.Errorf("%s: not a valid kubeconfig: %w; want YAML, indented with spaces", source, driverkit.ParseError(data, err))
 	}
 	current := raw.Contexts[raw.CurrentContext]
 	switch {

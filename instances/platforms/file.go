@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
@@ -16,6 +15,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/providerkit/providerkit/instances"
+	"github.com/providerkit/providerkit/instances/driverkit"
 	"github.com/providerkit/providerkit/internal/textfile"
 )
 
@@ -84,7 +84,7 @@ func parseFile(data []byte) (file, error) {
 	// The version first, so that a later format is named as such and not by its new keys.
 	var head struct{ Version string }
 	if err := yaml.Unmarshal(data, &head); err != nil {
-		return file{}, withoutValues(err)
+		return file{}, withoutValues(data, err)
 	}
 	if head.Version != fileVersion {
 		return file{}, fmt.Errorf("version: is %.20q, and this release reads version %s", head.Version, fileVersion)
@@ -94,7 +94,7 @@ func parseFile(data []byte) (file, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&f); err != nil {
-		return file{}, withoutValues(err)
+		return file{}, withoutValues(data, err)
 	}
 	var more *file
 	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
@@ -107,19 +107,8 @@ func parseFile(data []byte) (file, error) {
 }
 
 // withoutValues drops the text that the YAML library quotes: a file given by mistake may hold passwords.
-func withoutValues(err error) error {
-	var typeErr *yaml.TypeError
-	if !errors.As(err, &typeErr) {
-		return fmt.Errorf("%w; it must be plain YAML, indented with spaces", err)
-	}
-	lines := make([]string, len(typeErr.Errors))
-	for i, line := range typeErr.Errors {
-		if before, _, found := strings.Cut(line, " cannot unmarshal "); found {
-			line = before + " wrong kind of value; want version and platforms, each with provider, config, nodeSelector (text) and flags (a list)"
-		}
-		lines[i], _, _ = strings.Cut(line, " in type ")
-	}
-	return errors.New(strings.Join(lines, "; "))
+func withoutValues(data []byte, err error) error {
+	return fmt.Errorf("%w; want plain YAML, indented with spaces, with version and platforms, each with provider, config, nodeSelector (text) and flags (a list)", driverkit.ParseError(data, err))
 }
 
 // open's errors begin with the key at fault.

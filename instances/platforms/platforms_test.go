@@ -46,7 +46,8 @@ func TestWrongFileNamesTheKeyAndCauseAndNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                         `version: is ""`,
 		"version: 2\nnew: true":                    "this release reads version 1",
-		"hunter2":                                  "line 1: wrong kind of value",
+		"hunter2":                                  "with version and platforms",
+		"version: *hunter2":                        "unknown anchor",
 		head:                                       "platforms: none is listed",
 		head + east + ", selector: a}":             "line 3: field selector not found",
 		head + east + ", nodeSelector: 'a b'}":     "platforms[0].nodeSelector: ",
