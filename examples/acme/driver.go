@@ -109,7 +109,7 @@ func (d *driver) search(ctx context.Context, filters url.Values) ([]instances.In
 		filters.Set("after", cursor)
 		var p page
 		err := d.session.Do(ctx, func(token string) (err error) {
-			p, err = call[page](ctx, d, http.MethodGet, "/v1/servers?"+filters.Encode(), "Bearer", token)
+			p, err = d.page(ctx, filters, token)
 			return err
 		})
 		if err == nil && p.Servers == nil { // only an empty list says "no such VM"
@@ -131,4 +131,8 @@ func (d *driver) search(ctx context.Context, filters url.Values) ([]instances.In
 type page struct {
 	Servers []server `json:"servers"`
 	Next    string   `json:"next"`
+}
+
+func (d *driver) page(ctx context.Context, filters url.Values, token string) (page, error) {
+	return call[page](ctx, d, http.MethodGet, "/v1/servers?"+filters.Encode(), "Bearer", token)
 }

@@ -190,6 +190,7 @@ func TestFaultSweepOnTheLongRoads(t *testing.T) {
 func canned(t *testing.T, scheme string, status int, body string) kubevirt.Config {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", r.URL.Path+"/elsewhere")
+		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
 		fmt.Fprint(w, body)
 	}))

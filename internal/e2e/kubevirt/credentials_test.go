@@ -37,6 +37,8 @@ func TestTokenRotatedInTheFileAppliesWithoutARestart(t *testing.T) {
 		must(t, os.Truncate(filepath.Join(dir, scheme+".kubeconfig"), 0))
 		find(t, inv, n)
 
+		_, err = s.WriteConfig(dir)
+		must(t, err)
 		must(t, s.RotateToken())
 		if _, err := inv.Lookup(t.Context(), n); !errors.Is(err, instances.ErrUnauthorized) || strings.Contains(err.Error(), cfg.REST.BearerToken) {
 			t.Errorf("with the revoked token: got %v; want ErrUnauthorized, without the token", err)
