@@ -212,8 +212,8 @@ func TestOddRepliesAreErrors(t *testing.T) {
 		{200, fmt.Sprintf(list, `,"continue":"again"`, `{"metadata":{"name":"a"}}`), driverkit.ErrRepeatedPage.Error()},
 		{200, fmt.Sprintf(list, "", strings.Repeat(" ", 2000)), "reply size limit of 1000"},
 		{302, ``, "302"},
-		{404, `{"kind":"Status","reason":"NotFound","details":{"kind":"namespaces","name":"worker"}}`, "404"},
-		{410, `{"kind":"Status","reason":"Expired","message":"the continue token is too old"}`, "too old"},
+		{404, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":404,"reason":"NotFound","details":{"kind":"namespaces","name":"worker"}}`, "404"},
+		{410, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":410,"reason":"Expired","message":"the continue token is too old"}`, "too old"},
 	} {
 		cfg := canned(t, plain, c.status, c.body)
 		cfg.MaxReplyBytes = 1000
