@@ -30,9 +30,10 @@ var etcdTests = map[string]func(*rig){
 		cluster := etcdcluster.Start(r, etcdcluster.Options{Prefix: "old"})
 		kubelets := etcdkubelet.Start(r, r.plain, cluster, "")
 		departed := cluster.Followers()[0]
-		r.Cleanup(func() {
+		deleteNodes := func() {
 			must(r, r.plain.Client.CoreV1().Nodes().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-		})
+		}
+		r.Cleanup(deleteNodes)
 		inPods := []string{"etcd", "--distribution=kubeadm", "--context=plain"}
 		direct := with(inPods, "--endpoints="+strings.Join(cluster.Endpoints(), ","), "--cacert="+cluster.CA.CertFile, "--cert="+cluster.Client.CertFile, "--key="+cluster.Client.KeyFile)
 		r.secrets = append(r.secrets, strings.Split(string(cluster.Client.KeyPEM), "\n")[1])
@@ -60,8 +61,9 @@ var etcdTests = map[string]func(*rig){
 			r.Fatal("doctor removed a member")
 		}
 
-		// Told the wrong distribution, the cleaner can match no machine, and refuses to judge the member.
-		refused := r.settles(with(direct, "--distribution=rke2"), member+": MemberUnhealthy", "etcd: "+string(etcdclean.ReasonNoMachines))
+		// With no machine in sight, the cleaner refuses to judge the member.
+		deleteNodes()
+		refused := r.settles(direct, member+": MemberUnhealthy", "etcd: "+string(etcdclean.ReasonNoMachines))
 		if strings.Contains(refused.json, "member remove") {
 			r.Errorf("a refusal comes with a command that removes a member:\n%s", refused.json)
 		}

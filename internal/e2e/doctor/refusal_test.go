@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,6 +91,12 @@ func (r *rig) wantEachRefusalSaid(args []string) {
 		r.Fatal("nothing went through the gate")
 	}
 	for _, path := range paths {
+		// Several tests make the same reads, and each costs a process.
+		read := args[0] + " " + path
+		if slices.Contains(r.refused, read) && os.Getenv("PROVIDERKIT_SLOW") == "" {
+			continue
+		}
+		r.refused = append(r.refused, read)
 		g.forbid(path)
 		got := r.doctor(args...)
 		said := slices.ContainsFunc(got.NotChecked, func(n notChecked) bool {

@@ -44,6 +44,7 @@ type stage struct {
 	binary     string
 	kubeconfig string
 	secrets    []string
+	refused    []string // each subcommand and path that has been forbidden
 }
 
 func TestOnRealAPIServers(t *testing.T) {
