@@ -57,6 +57,7 @@ var platformTests = map[string]func(*rig){
 		platform, err := proxmoxtest.NewServer(proxmoxtest.Options{TLS: true})
 		must(r, err)
 		defer platform.Close()
+		name := r.platformName(platform)
 		platform.SetPasswords(canary, canary)
 		platform.Edit(func(c *proxmoxtest.Cluster) { c.NoSysAudit = true })
 		config, err := platform.WriteConfig(r.TempDir())
@@ -65,7 +66,7 @@ var platformTests = map[string]func(*rig){
 		r.wantText(r.want(args), "Proxmox VE", "Sys.Audit")
 
 		platform.SetPasswords("another", canary)
-		r.want(args, r.platformName(platform)+": LoginRejected")
+		r.want(args, name+": LoginRejected")
 	},
 
 	"platform: the environment counts": func(r *rig) {
