@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -45,7 +46,7 @@ type Cleaner struct {
 	planner Planner
 	timeout time.Duration
 
-	turn    chan struct{} // held for a call; guards what follows
+	turn    *semaphore.Weighted // held for a call; guards what follows
 	history history
 	last    Result    // of the last call that read the cluster
 	guarded time.Time // when a call last found quorum at stake
@@ -63,7 +64,7 @@ func New(client Client, opts Options) (*Cleaner, error) {
 	if opts.Timeout < 0 {
 		return nil, fmt.Errorf("etcdclean: the timeout is %s; it must not be negative", opts.Timeout)
 	}
-	return &Cleaner{client: client, planner: planner, timeout: cmp.Or(opts.Timeout, defaultTimeout), turn: make(chan struct{}, 1)}, nil
+	return &Cleaner{client: client, planner: planner, timeout: cmp.Or(opts.Timeout, defaultTimeout), turn: semaphore.NewWeighted(1)}, nil
 }
 
 // Remove removes a machine's member, as [Planner.Remove] decides. Call it until [Result.Done]
@@ -95,23 +96,12 @@ func (c *Cleaner) Sweep(ctx context.Context, machines []Machine, opts CallOption
 	return r, err
 }
 
-func (c *Cleaner) lock(ctx context.Context) error {
-	select {
-	case c.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (c *Cleaner) unlock() { <-c.turn }
-
 // call runs a plan. doomed is the machine that a caller who gives up would destroy, if any.
 func (c *Cleaner) call(ctx context.Context, opts CallOptions, plan func(State) Step, doomed *Machine) (Result, error) {
-	if err := c.lock(ctx); err != nil {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return Result{}, err
 	}
-	defer c.unlock()
+	defer c.turn.Release(1)
 
 	r, err := c.run(ctx, opts.DryRun, plan)
 	if err != nil {

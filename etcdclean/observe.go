@@ -16,10 +16,10 @@ var errUnstarted = errors.New("it has never started")
 // Observe lists the members and probes them all at once. It changes nothing in etcd, and fails only
 // if no member answers or the context ends.
 func (c *Cleaner) Observe(ctx context.Context) (State, error) {
-	if err := c.lock(ctx); err != nil {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return State{}, err
 	}
-	defer c.unlock()
+	defer c.turn.Release(1)
 	return c.observe(ctx)
 }
 

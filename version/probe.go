@@ -65,6 +65,7 @@ type answer struct {
 }
 
 // A flight is a probe under way. Its other fields are read once done is closed.
+// Package singleflight lets a waiter give up only in a mode where a probe's panic ends the process.
 type flight struct {
 	done      chan struct{}
 	support   Support

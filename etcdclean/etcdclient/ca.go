@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -47,20 +48,18 @@ func CAFromSecret(secrets corev1client.SecretInterface, cluster string) CAFunc {
 // An issuer lets the probes of one round share a certificate.
 type issuer struct {
 	ca     CAFunc
-	turn   chan struct{} // guards what follows
+	turn   *semaphore.Weighted // guards what follows
 	config *tls.Config
 	issued time.Time
 }
 
-func newIssuer(ca CAFunc) *issuer { return &issuer{ca: ca, turn: make(chan struct{}, 1)} }
+func newIssuer(ca CAFunc) *issuer { return &issuer{ca: ca, turn: semaphore.NewWeighted(1)} }
 
 func (i *issuer) tlsConfig(ctx context.Context) (*tls.Config, error) {
-	select {
-	case i.turn <- struct{}{}:
-		defer func() { <-i.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := i.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer i.turn.Release(1)
 	if time.Since(i.issued) < certificateReuse {
 		return i.config, nil
 	}

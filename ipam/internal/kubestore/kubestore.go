@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/providerkit/providerkit/ipam"
 )
@@ -81,11 +83,12 @@ var ErrNoVersions = fmt.Errorf("%w: the client keeps no resourceVersions, as cli
 
 // Retry repeats a read-and-write step while it loses to other writers.
 func Retry(ctx context.Context, step func() error) error {
-	const tries = 50
-	for try := 1; ; try++ {
-		err := step()
-		if !errors.Is(err, ipam.ErrConflict) || try == tries || ctx.Err() != nil {
-			return err
-		}
-	}
+	lost := func(err error) bool { return errors.Is(err, ipam.ErrConflict) && ctx.Err() == nil }
+	var last error
+	// OnError takes a context's error for its own timeout, and would return nil in its place.
+	_ = retry.OnError(wait.Backoff{Steps: 50}, lost, func() error {
+		last = step()
+		return last
+	})
+	return last
 }
