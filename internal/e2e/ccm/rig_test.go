@@ -267,9 +267,14 @@ func (r *run) endure(p instancestest.Platform, fault instancestest.Fault, name s
 	failures := func() int { return strings.Count(r.output(), fmt.Sprintf("error checking if node %s exists", name)) }
 	before := failures()
 	p.Faults().Fail(fault)
+	sent := p.Faults().Traffic().Requests
 	defer p.Faults().Clear()
 	r.setReady(name, false)
-	r.eventually("failed lookups", func() bool { r.wantPresent(name); return failures() >= before+10 })
+	r.eventually("failed lookups", func() bool {
+		r.wantPresent(name)
+		// While a read hangs, callers get the last answer and no error.
+		return failures() >= before+10 || fault == instancestest.Hang && p.Faults().Traffic().Requests > sent
+	})
 	meanwhile()
 	r.wantPresent(name)
 }

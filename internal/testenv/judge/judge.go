@@ -26,8 +26,11 @@ type Judge struct {
 	stderr bytes.Buffer
 }
 
-// Old and New are Debian 12's and 13's. TestMain must call [Main].
-var Old, New = &Judge{Age: "old"}, &Judge{Age: "new"}
+// The judges are Debian 12's and 13's. TestMain must call [Main].
+var (
+	Old = &Judge{Age: "old"}
+	New = &Judge{Age: "new"}
+)
 
 // Main runs the tests, stops the judges, and returns the exit code.
 func Main(m *testing.M) int {
