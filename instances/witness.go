@@ -27,8 +27,8 @@ func (inv *Inventory) corroborate(ctx context.Context, targets []target, missed 
 		fresh.notBefore = now
 	}
 	recent := now.Add(-inv.opts.MaxAge)
-	peers := inv.peers(targets)
-	hold := inv.checkReady(ctx, peers, parallel(targets), demand{notBefore: missing, began: recent, ended: recent}, fresh)
+	neighbours := inv.neighbours(targets)
+	hold := inv.checkReady(ctx, neighbours, parallel(targets), demand{notBefore: missing, began: recent, ended: recent}, fresh)
 
 	visible, tried := map[judge.Site]bool{}, map[judge.Site]error{}
 	for _, s := range missed {
@@ -42,10 +42,10 @@ func (inv *Inventory) corroborate(ctx context.Context, targets []target, missed 
 				break
 			}
 			if _, ok := tried[home]; !ok {
-				tried[home] = inv.findWitness(ctx, peers, home, fresh, visible)
+				tried[home] = inv.findWitness(ctx, neighbours, home, fresh, visible)
 			}
 			if s.cause = tried[home]; !visible[home] && !errors.As(s.cause, new(*HeldError)) {
-				// A peer that cannot be read, as when its VM is hidden, does not outweigh the platform's word.
+				// A neighbour that cannot be read, as when its VM is hidden, does not outweigh the platform's word.
 				if err := inv.askPlatform(ctx, s, home, last); err != nil || slices.Contains(s.seen.Vouched, home) {
 					s.cause = err
 				}
@@ -77,22 +77,22 @@ func (inv *Inventory) shows(p Place) []judge.Site {
 	return sites
 }
 
-// peers lists the claimed Nodes of the targets, the Ready ones first and then by name.
-func (inv *Inventory) peers(targets []target) []Node {
-	peers := slices.DeleteFunc(slices.Clone(inv.opts.Nodes()), func(n Node) bool {
+// neighbours lists the claimed Nodes of the targets, the Ready ones first and then by name.
+func (inv *Inventory) neighbours(targets []target) []Node {
+	neighbours := slices.DeleteFunc(slices.Clone(inv.opts.Nodes()), func(n Node) bool {
 		return n.ProviderID == "" || !slices.ContainsFunc(targets, func(t target) bool { return inv.routesTo(n, t.endpoint) })
 	})
-	slices.SortFunc(peers, func(a, b Node) int { return cmp.Or(order.TrueFirst(a.Ready, b.Ready), cmp.Compare(a.Name, b.Name)) })
-	return peers
+	slices.SortFunc(neighbours, func(a, b Node) int { return cmp.Or(order.TrueFirst(a.Ready, b.Ready), cmp.Compare(a.Name, b.Name)) })
+	return neighbours
 }
 
-// checkReady looks for the VMs of the Ready peers. A Ready Node has a VM, so one that the platform
+// checkReady looks for the VMs of the Ready neighbours. A Ready Node has a VM, so one that the platform
 // cannot find shows that the account sees only some.
-func (inv *Inventory) checkReady(ctx context.Context, peers []Node, limit int, recent, fresh demand) error {
-	ready := slices.DeleteFunc(slices.Clone(peers), func(n Node) bool { return !n.Ready })
+func (inv *Inventory) checkReady(ctx context.Context, neighbours []Node, limit int, recent, fresh demand) error {
+	ready := slices.DeleteFunc(slices.Clone(neighbours), func(n Node) bool { return !n.Ready })
 	confirm := func(n Node) error {
 		_, err := inv.ask(ctx, n, fresh)
-		return judgePeer(n, err)
+		return judgeNeighbour(n, err)
 	}
 	for _, n := range ready {
 		if inv.memory.get(n).missing {
@@ -110,17 +110,17 @@ func (inv *Inventory) checkReady(ctx context.Context, peers []Node, limit int, r
 		if errors.Is(err, ErrNoMatch) {
 			err = confirm(n)
 		}
-		if err = judgePeer(n, err); err != nil && !errors.Is(err, errUnread) {
+		if err = judgeNeighbour(n, err); err != nil && !errors.Is(err, errUnread) {
 			return err
 		}
 	}
 	return nil
 }
 
-// findWitness marks home as visible if it finds a peer's VM there.
-func (inv *Inventory) findWitness(ctx context.Context, peers []Node, home judge.Site, fresh demand, visible map[judge.Site]bool) (unread error) {
+// findWitness marks home as visible if it finds a neighbour's VM there.
+func (inv *Inventory) findWitness(ctx context.Context, neighbours []Node, home judge.Site, fresh demand, visible map[judge.Site]bool) (unread error) {
 	var likely, unplaced []Node
-	for _, n := range peers {
+	for _, n := range neighbours {
 		switch r := inv.memory.get(n); {
 		case r.missing:
 		case r.place.Driver == "":
@@ -137,7 +137,7 @@ func (inv *Inventory) findWitness(ctx context.Context, peers []Node, home judge.
 				visible[site] = true
 			}
 		}
-		if err = judgePeer(n, err); visible[home] || (err != nil && n.Ready) {
+		if err = judgeNeighbour(n, err); visible[home] || (err != nil && n.Ready) {
 			return err
 		}
 		unread = cmp.Or(unread, err)
@@ -163,8 +163,8 @@ func (inv *Inventory) askPlatform(ctx context.Context, s *suspect, home judge.Si
 	return nil
 }
 
-// judgePeer returns what the outcome of a peer's lookup means for the round.
-func judgePeer(n Node, err error) error {
+// judgeNeighbour returns what the outcome of a neighbour's lookup means for the round.
+func judgeNeighbour(n Node, err error) error {
 	switch result := resultOf(err); {
 	case result == judge.Missed && n.Ready:
 		return held(HoldReadyNodeMissing, "its VM was not found, but neither was that of the Ready Node %q; check the account's permissions and the configured scopes", n.Name)

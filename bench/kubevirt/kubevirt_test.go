@@ -70,7 +70,7 @@ func TestThousandNodesInitialiseInTwentyRequests(t *testing.T) {
 					t.Errorf("%s: want at most %d requests", rights, maxRequests)
 				}
 			}
-			check("with the peer's role")
+			check("with the stock role")
 			if scheme == providerid.SchemeKubeVirt {
 				if err := s.Grant(rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}}); err != nil {
 					t.Fatal(err)

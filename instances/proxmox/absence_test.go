@@ -49,10 +49,10 @@ func TestOnlyADeletedVMLosesItsNode(t *testing.T) {
 		for _, capmox := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/capmox=%v", tc.name, capmox), func(t *testing.T) {
 				s := newServer(t, proxmoxtest.Options{CAPMOX: capmox, Version8: capmox})
-				n, peer := remembered(t, s, addVM(t, s, "vm")), remembered(t, s, addVM(t, s, "peer"))
+				n, neighbour := remembered(t, s, addVM(t, s, "vm")), remembered(t, s, addVM(t, s, "neighbour"))
 				n.Name = "node"
 				s.Age(time.Hour)
-				nodes := []instances.Node{n, peer}
+				nodes := []instances.Node{n, neighbour}
 				warm := newInventory(t, nodes, s.Config())
 				_, err := warm.Lookup(t.Context(), n)
 				must(t, err)
@@ -70,9 +70,9 @@ func TestOnlyADeletedVMLosesItsNode(t *testing.T) {
 func TestNodeWhoseVMWasNeverSeenGoesOnlyByItsVMID(t *testing.T) {
 	for _, capmox := range []bool{false, true} {
 		s := newServer(t, proxmoxtest.Options{CAPMOX: capmox})
-		hidden, deleted, peer := addVM(t, s, "hidden"), addVM(t, s, "deleted"), remembered(t, s, addVM(t, s, "peer"))
+		hidden, deleted, neighbour := addVM(t, s, "hidden"), addVM(t, s, "deleted"), remembered(t, s, addVM(t, s, "neighbour"))
 		must(t, errors.Join(s.EditVM("hidden", func(vm *proxmoxtest.VM) { vm.Hidden = true }), s.DestroyVM("deleted")))
-		inv := newInventory(t, []instances.Node{hidden, deleted, peer}, s.Config())
+		inv := newInventory(t, []instances.Node{hidden, deleted, neighbour}, s.Config())
 		if gone, _ := released(t, inv, hidden); gone {
 			t.Errorf("%s: a hidden VM lost its Node", hidden.ProviderID)
 		}

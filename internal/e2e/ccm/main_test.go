@@ -130,7 +130,7 @@ func testNutanix(r *run, profile nutanixtest.Profile) {
 	r.start("--cloud-config=" + config)
 	r.wantInitialized(n)
 
-	// The taint shows that the lifecycle controller has found the VM, where the peer deleted the Node.
+	// The taint shows that the lifecycle controller has found the VM, where the stock CCM deleted the Node.
 	must(r.T, prism.StopVM("node"))
 	r.setReady("node", false)
 	r.await("node", func(n *corev1.Node) bool { return n == nil || ccmtest.ShutDown(n) })
