@@ -12,9 +12,8 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	instances "github.com/providerkit/providerkit/instances"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockDriver is a mock of Driver interface.

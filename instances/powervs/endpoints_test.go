@@ -27,7 +27,7 @@ func TestHostsAndCRNsAreThoseOfTheSDK(t *testing.T) {
 				t.Errorf("%s, %q: got %s, want %s", zone, override, got, want)
 			}
 			if u.resourceController.String() != rc.DefaultServiceURL || u.iam.String() != "https://iam.cloud.ibm.com" {
-				t.Errorf("the defaults are %s and %s", &u.resourceController, &u.iam)
+				t.Errorf("the defaults are %s and %s", u.resourceController, u.iam)
 			}
 		}
 	}

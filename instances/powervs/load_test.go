@@ -68,7 +68,7 @@ func TestAWrongFileIsRefusedWithTheCause(t *testing.T) {
 		`powerVSCloudInstanceID: "../x`:    sample(t, workspace, "../x"),
 		`powerVSZone: "osa21."`:            sample(t, "osa21", "osa21."),
 		`version is "2.0.0"`:               sample(t, "1.1.0", "2.0.0"),
-		"not a valid INI file: line 1:":         "provider:\n  zone: osa21\n",
+		"not a valid INI file: line 1:":    "provider:\n  zone: osa21\n",
 		"iamEndpointOverride: want a host": sample(t) + "iamEndpointOverride = https://user:hunter2@127.0.0.1\n",
 		"rcEndpointOverride: want a host":  sample(t) + "rcEndpointOverride = ftp://127.0.0.1\n",
 		"config file size limit":           strings.Repeat("\n", 5<<20),
