@@ -12,10 +12,15 @@ module=$(cd "$ROOT" && GOWORK=off go list -m)
 
 mkdir "$work/base"
 git -C "$ROOT" archive "$base" | tar -x -C "$work/base"
-# Both sides are built on the current versions, so that only our own changes show.
-(cd "$work" && GOWORK=$work/go.work go work init base "$ROOT/hack/current")
-(cd "$work/base" && GOWORK=$work/go.work "$TOOLS/bin/apidiff" -m -w "$work/old" "$module")
-(cd "$ROOT" && GOWORK=$ROOT/hack/current/go.work "$TOOLS/bin/apidiff" -m -w "$work/new" "$module")
+# describe DIR NAME writes a tree's API. Both are built on the current versions, so that only our own
+# changes show, and without the nested modules, which apidiff would take for part of the library.
+describe() {
+	export GOWORK=$work/$2.work
+	go work init "$1" "$ROOT/hack/current"
+	(cd "$1" && "$TOOLS/bin/apidiff" -m -w "$work/$2" "$module")
+}
+describe "$work/base" old
+describe "$ROOT" new
 "$TOOLS/bin/apidiff" -m -incompatible "$work/old" "$work/new" 2>"$work/log" >"$work/all" || { cat "$work/log" >&2; exit 1; }
 
 # Nobody can import a command.
