@@ -8,6 +8,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes many seconds; run by `make test`")
+	}
 	instancestest.Run(t, newServer(t, vspheretest.Options{Clusters: 2}))
 }
 

@@ -51,6 +51,9 @@ func must(t *testing.T, err error) {
 }
 
 func TestConformance(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes many seconds; run by `make test`")
+	}
 	r := newRig(t, vspheretest.Options{})
 	r.newFolder("/DC0/vm", "k8s")
 	r.spec.Folder = "k8s"
